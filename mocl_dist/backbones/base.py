@@ -1,0 +1,61 @@
+"""What the rest of the package may ask of a frozen model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from mocl_dist.data.tokens import Tokens
+from mocl_dist.modules.base import Adapter, Geometry
+
+Head = dict[str, Tensor]  # an encoder's linear layer, in fp32; empty for T5
+
+
+@dataclass(frozen=True)
+class Readout:
+    """The classes to choose among."""
+
+    label_tokens: tuple[tuple[int, ...], ...]  # for each class; T5's end with the end token
+    head: Head
+
+
+@dataclass(frozen=True)
+class Choices:
+    classes: Tensor  # [rows], indices into the readout
+    confidence: Tensor  # [rows], the choice's probability within the label set
+
+
+class Backbone(Protocol):
+    """Batching, padding, precision and memory are its own business, and change no result beyond rounding.
+
+    Tensors that it is given are fp32 on `device`. Those that it returns are too, except `Choices`,
+    which are on the CPU.
+    """
+
+    geometry: Geometry
+    device: torch.device
+    memory_setting: str  # the rung of the memory ladder in use
+    between_batches: Callable[[], None]  # called before each batch; it may raise, to stop the work
+
+    def new_head(self, classes: int, generator: torch.Generator) -> Head:
+        """On the CPU."""
+
+    def queries(self, rows: Tokens) -> Tensor:
+        """[rows, width]: the mean of the encoder's last layer over real tokens, with no module or dropout."""
+
+    def loss(self, rows: Tokens, targets: Tensor, adapter: Adapter, readout: Readout) -> Tensor:
+        """The mean cross-entropy of one batch, with dropout drawn from torch's global generator.
+
+        `targets` is [rows] on the CPU. `backward` reaches the adapter's bank and weights, and the head.
+        """
+
+    def choose(self, rows: Tokens, adapter: Adapter, readout: Readout) -> Choices:
+        """The best class for any number of rows, in their order."""
+
+    def generate(self, rows: Tokens, adapter: Adapter, steps: int) -> tuple[list[list[int]], Tensor]:
+        """T5's free greedy output up to its end token, and that output's probability, [rows] on the CPU."""
+
+    def take_peak_memory(self) -> int:
+        """Bytes since the last call: allocated on a GPU, or resident on a CPU."""

@@ -1,0 +1,43 @@
+"""Tokenized rows, as flat arrays that Ray shares between processes without a copy."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Self
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Tokens:
+    ids: np.ndarray  # int32, of many rows, one after another
+    starts: np.ndarray  # int64 [rows], into `ids`
+    lengths: np.ndarray  # int64 [rows]
+
+    @classmethod
+    def of(cls, rows: Sequence[Sequence[int]]) -> Self:
+        lengths = np.fromiter(map(len, rows), np.int64, len(rows))
+        ids = np.fromiter(chain.from_iterable(rows), np.int32, int(lengths.sum()))
+        return cls(ids, np.cumsum(lengths) - lengths, lengths)
+
+    @classmethod
+    def join(cls, parts: Iterable[Self]) -> Self:
+        """Parts that came from `of`, as one."""
+        parts = [cls.of([]), *parts]
+        lengths = np.concatenate([part.lengths for part in parts])
+        return cls(np.concatenate([part.ids for part in parts]), np.cumsum(lengths) - lengths, lengths)
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def take(self, rows: np.ndarray) -> Self:
+        """Some rows, over the same `ids`."""
+        return type(self)(self.ids, self.starts[rows], self.lengths[rows])
+
+    def padded(self, length: int, pad: int) -> tuple[np.ndarray, np.ndarray]:
+        """Ids (int64) and the mask of real tokens, each [rows, length]."""
+        positions = np.arange(length)
+        mask = positions < self.lengths[:, None]
+        ids = np.full(mask.shape, pad, np.int64)
+        ids[mask] = self.ids[(self.starts[:, None] + positions)[mask]]
+        return ids, mask

@@ -1,0 +1,28 @@
+"""The errors that users see. Each message is complete, so none needs a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(Exception):
+    """Something that the user gave is wrong. The command exits with 2."""
+
+
+class WorkError(Exception):
+    """The input was fine, but the work failed. The command exits with 1."""
+
+
+class StorageError(WorkError):
+    """The output location stayed unusable through every retry."""
+
+
+class DivergedError(WorkError):
+    """Training reached a loss that is not finite. Another attempt would too."""
+
+
+def nearest(name: str, valid: Iterable[str]) -> str:
+    """The end of a message about an unknown name."""
+    names = list(valid)
+    if close := get_close_matches(name, names, n=1):
+        return f'did you mean "{close[0]}"?'
+    return "choose from " + ", ".join(names[:30]) + (", ..." if len(names) > 30 else "")

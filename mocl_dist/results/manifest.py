@@ -1,0 +1,47 @@
+"""`sweep.json`: what a sweep was, beside the tables that say how it went."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from mocl_dist.spec import SweepSpec
+
+FORMAT = 1  # of sweep.json, summary.json and the tables
+
+
+class TaskFacts(BaseModel):
+    classes: list[str]
+    metric: str
+    train_rows: int  # for each seed
+    validation_rows: int
+    test_rows: int
+    labelled_rows: int  # distinct training and validation rows over all seeds, the search's too
+    digest: str  # of the rows that were used
+    findings: list[str] = []  # what the checks of the data noticed
+
+
+class Cost(BaseModel):
+    """Device time in seconds, whichever invocation spent it."""
+
+    training: float = 0  # of the distinct stored stages
+    pruned: float = 0  # of the stages that pruning stopped
+    scoring: float = 0
+    saved_by_sharing: float = 0  # a stage's time, for every use after its first
+    saved_by_pruning: float = 0  # an estimate: the epochs that a pruned trial had left, at its own pace
+
+
+class Manifest(BaseModel):
+    format: int = FORMAT
+    state: Literal["running", "interrupted", "failed", "finished"]
+    started: float  # seconds since 1970
+    spec: SweepSpec  # resolved; `search` is None under --no-search
+    versions: dict[str, str]
+    backbone: dict[str, Any]  # the fields of `ModelId`
+    device: str
+    tasks: dict[str, TaskFacts]
+    inputs_reveal_task: bool  # the tasks' field names or templates differ
+    differences: list[str] = []  # from the settings of `spec.published`; any makes it not comparable
+    # {method: the method whose winners its "tuned" runs use}
+    tuned_by: dict[str, str] = {}
+    cost: Cost = Cost()
+    entries: list[str] = []  # the keys of the store that this sweep uses

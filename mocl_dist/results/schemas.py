@@ -1,0 +1,87 @@
+"""The tables of a sweep. Columns are a public interface: add, never rename or remove."""
+
+import pyarrow as pa
+
+TEXT, COUNT, NUMBER, FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
+
+# `config` is "given" or "tuned", and `order` counts from 1.
+_RUN = {"method": TEXT, "config": TEXT, "order": COUNT, "seed": COUNT}
+# `prefix_length` is null for LoRA, and `rank` for a prefix.
+_PARAMS = {
+    "module": TEXT,
+    "lr": NUMBER,
+    "prefix_length": COUNT,
+    "rank": COUNT,
+    "prune_threshold": NUMBER,
+    "batch_size": COUNT,
+    "patience": COUNT,
+    "max_epochs": COUNT,
+}
+
+_COLUMNS = {
+    # Router "known" has a row for every task learnt so far at every `after`; the others only after the
+    # last task, each with the task's own metric, "strict" and "routing". Values run from 0 to 1.
+    "scores": _RUN
+    | {"after": COUNT, "task": TEXT, "router": TEXT, "metric": TEXT, "value": NUMBER, "rows": COUNT},
+    "predictions": _RUN
+    | {
+        "task": TEXT,
+        "router": TEXT,
+        "row": COUNT,
+        "label": TEXT,
+        "prediction": TEXT,
+        "routed_task": TEXT,
+        "confidence": NUMBER,
+    },
+    # A row for each finished trial and task. Trial 0 holds the file's own parameters. Under `joint`,
+    # `value` is the trial's mean on every row, and `task_value` the task's own score if it was reached.
+    "trials": {"study": TEXT, "method": TEXT, "trial": COUNT, "task": TEXT}
+    | _PARAMS
+    | {
+        "value": NUMBER,
+        "task_value": NUMBER,
+        "state": TEXT,
+        "winner": FLAG,
+        "epochs": COUNT,  # over all the search's seeds
+        "seconds": NUMBER,
+        "cause": TEXT,  # why it failed
+    },
+    # Every distinct stored stage that the final runs or the trials use.
+    "stages": {"stage": TEXT, "parent": TEXT, "task": TEXT, "seed": COUNT}
+    | _PARAMS
+    | {
+        "epochs": COUNT,
+        "best_epoch": COUNT,
+        "validation": NUMBER,
+        "seconds": NUMBER,
+        "engine": TEXT,
+        "device": TEXT,
+        "memory_setting": TEXT,
+        "peak_memory_bytes": COUNT,
+        "kept": FLAG,  # false when the module was pruned
+        "module_weight": NUMBER,  # what `prune_threshold` is compared with
+        "parameters": COUNT,  # in the module, or 0 when it was pruned
+    },
+    # The stage that each final run used for its task number `after`.
+    "runs": _RUN | {"after": COUNT, "task": TEXT, "stage": TEXT},
+    # A final run's stage has null `study` and `trial`; join it with `runs`. Epochs count from 1.
+    "epochs": {
+        "stage": TEXT,
+        "study": TEXT,
+        "trial": COUNT,
+        "task": TEXT,
+        "seed": COUNT,
+        "epoch": COUNT,
+        "loss": NUMBER,
+        "validation": NUMBER,
+        "seconds": NUMBER,
+    },
+    # The mean weight that `task`'s test rows give to the module of task `module`, with the task known.
+    "weights": _RUN | {"task": TEXT, "module": TEXT, "weight": NUMBER},
+    "routes": _RUN | {"router": TEXT, "task": TEXT, "routed_task": TEXT, "rows": COUNT},
+    "importances": {"study": TEXT, "method": TEXT, "task": TEXT, "parameter": TEXT, "importance": NUMBER},
+    # Work that did not finish. `order` and `seed` are null for a search, whose `config` is "tuned".
+    "failures": _RUN | {"task": TEXT, "cause": TEXT},
+}
+
+SCHEMAS = {name: pa.schema(columns) for name, columns in _COLUMNS.items()}

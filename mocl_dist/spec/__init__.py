@@ -1,0 +1,28 @@
+"""The sweep file: its schema, presets and overrides."""
+
+from mocl_dist.spec.loading import load_sweep, preset_names
+from mocl_dist.spec.schema import (
+    BackboneSpec,
+    Compose,
+    DataSpec,
+    Params,
+    Range,
+    SearchSpec,
+    Settings,
+    SweepSpec,
+    TaskSpec,
+)
+
+__all__ = [
+    "BackboneSpec",
+    "Compose",
+    "DataSpec",
+    "Params",
+    "Range",
+    "SearchSpec",
+    "Settings",
+    "SweepSpec",
+    "TaskSpec",
+    "load_sweep",
+    "preset_names",
+]

@@ -1,0 +1,227 @@
+"""Every field of a sweep file. `docs/sweep-file.md` is the users' reference."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    Tag,
+    field_validator,
+    model_validator,
+)
+
+MethodName = Literal["mocl", "per_task", "sequential", "progprompt", "epi"]
+RouterName = Literal["blend", "key", "gaussian"]
+Metric = Literal["accuracy", "weighted_f1"]
+Seed = Annotated[int, Field(ge=0, lt=2**63)]
+Share = Annotated[float, Field(gt=0, lt=1)]
+Settings = dict[str, Any]  # some fields of Params, checked by `checks`
+OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+SIZE_FIELDS = {"prefix": "prefix_length", "lora": "rank"}  # what sizes each kind of module
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class BackboneSpec(Section):
+    model: str = "google-t5/t5-small"  # a hub id or a folder
+    revision: str | None = None
+    max_length: int = Field(128, ge=4, le=8192)
+    precision: Literal["auto", "bf16", "fp32"] = "auto"
+    pooling: Literal["mean", "cls", "pooler"] = "mean"  # what an encoder's head reads
+
+    @field_validator("precision", mode="before")
+    @classmethod
+    def _refuse_fp16(cls, value: object) -> object:
+        if value in ("fp16", "float16"):
+            raise ValueError("T5's activations overflow in fp16, so it is not offered; use bf16 or fp32")
+        return value
+
+
+class Source(Section):
+    """Where a task's rows are, and how they are laid out."""
+
+    hub: str | None = None  # a data set's id; `train`, `validation` and `test` then name its splits
+    hub_config: str | None = None
+    # A file, a folder saved by `datasets`, or {column: file} for files that hold one value a line.
+    train: str | dict[str, str] | None = None
+    validation: str | dict[str, str] | None = None
+    test: str | dict[str, str] | None = None
+    columns: list[str] | None = None  # the columns of a file that has no header
+    encoding: str = "utf-8"
+    # {name shown to the model: column}; a list shows each column under its own name.
+    text: dict[str, str] = {"text": "text"}
+    label: str = "label"
+    labels: dict[str, str] | None = None  # {value in the file: class name}, for every value
+    where: dict[str, str] = {}  # keep only the rows that hold these values
+
+    @field_validator("text", mode="before")
+    @classmethod
+    def _name_fields(cls, value: Any) -> Any:
+        value = [value] if isinstance(value, str) else value
+        if not value:
+            raise ValueError("name at least one column")
+        if isinstance(value, list) and all(isinstance(column, str) for column in value):
+            return {column: column for column in value}
+        return value
+
+
+class TaskSpec(Source):
+    local: Source | None = None  # replaces the source above under --data-dir
+    download: str | None = None  # how to get the files, shown when they are missing
+    template: str | None = None  # such as "Is {premise} true?", over the names in `text`
+    label_words: dict[str, str] = {}  # {class name: what T5 should say}; by default, the name
+    metric: Metric = "accuracy"
+
+
+class DataSpec(Section):
+    """Sizes are caps. Without one, every row is used."""
+
+    train_per_class: PositiveInt | None = None
+    train_rows: PositiveInt | None = None
+    validation_per_class: PositiveInt | None = None
+    test_rows: PositiveInt | None = None
+    validation_share: Share = 0.1  # of the training file, without a validation file or a size
+    test_share: Share = 0.2  # of the training file, without a test file
+    field_names: bool = True  # "title: ... content: ...", or only the values
+
+
+class Compose(Section):
+    weights: Literal["softmax", "cosine"] = "softmax"
+    key_init: Literal["uniform", "mean"] = "mean"
+
+
+class Params(Section):
+    """How one task is trained."""
+
+    lr: PositiveFloat = 0.05
+    module: Literal["prefix", "lora"] = "prefix"
+    prefix_length: int = Field(20, ge=1, le=4096)
+    rank: int = Field(8, ge=1, le=1024)
+    prune_threshold: float = Field(0.0, ge=0, le=1)
+    epochs: PositiveInt = 40
+    patience: PositiveInt = 5
+    batch_size: PositiveInt = 8
+
+    @property
+    def size(self) -> int:
+        return getattr(self, SIZE_FIELDS[self.module])
+
+
+class ParamsSpec(Params):
+    tasks: dict[str, Settings] = {}
+    methods: dict[str, dict[str, Settings]] = {}  # {method: {task: settings}}, which beat `tasks`
+
+    def of(self, task: str, method: str) -> Params:
+        shared = self.model_dump(exclude={"tasks", "methods"})
+        return Params(**shared | self.tasks.get(task, {}) | self.methods.get(method, {}).get(task, {}))
+
+
+class Range(Section):
+    low: float
+    high: float
+    log: bool = False
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.low >= self.high:
+            raise ValueError("low must be below high")
+        if self.log and self.low <= 0:
+            raise ValueError("a log range must start above 0")
+        return self
+
+
+Dimension = Annotated[
+    Annotated[Range, Tag("<range>")] | Annotated[list[Any], Field(min_length=1), OneOrMore, Tag("<list>")],
+    Discriminator(lambda value: "<range>" if isinstance(value, dict | Range) else "<list>"),
+]
+
+
+class Dimensions(Section):
+    lr: Dimension | None = None
+    prefix_length: Dimension | None = None
+    rank: Dimension | None = None
+    prune_threshold: Dimension | None = None
+    epochs: Dimension | None = None
+    patience: Dimension | None = None
+    batch_size: Dimension | None = None
+
+    def given(self) -> dict[str, Range | list[Any]]:
+        return {name: value for name in Dimensions.model_fields if (value := getattr(self, name))}
+
+
+class Space(Dimensions):
+    tasks: dict[str, Dimensions] = {}
+
+    def of(self, task: str) -> dict[str, Range | list[Any]]:
+        return self.given() | self.tasks.get(task, Dimensions()).given()
+
+
+class SearchSpec(Section):
+    strategy: Literal["stream", "joint"] = "stream"
+    sampler: Literal["tpe", "random", "grid"] = "tpe"
+    sampler_seed: Seed = 0
+    trials: int = Field(16, ge=1, le=100_000)  # for each study
+    seconds: PositiveFloat | None = None  # for each study: no trial starts later
+    concurrency: PositiveInt | None = None
+    prune: bool = True
+    method: Annotated[list[MethodName], OneOrMore] = []  # by default, the first of `methods`
+    seeds: list[Seed] = Field([1000], min_length=1)
+    validation_per_class: PositiveInt | None = None
+    space: Space = Space(lr=Range(low=1e-3, high=0.3, log=True), prefix_length=[10, 20, 50])
+
+
+class MemorySpec(Section):
+    limit_gib: PositiveFloat | None = None  # of GPU memory, for each worker
+
+
+class WorkersSpec(Section):
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    gpu_share: float = Field(1.0, gt=0, le=1)
+    accelerator_type: str | None = None
+    idle_seconds: PositiveFloat = 120
+    retries: int = Field(2, ge=0, le=100)
+    checkpoint_seconds: float = Field(30, ge=0)  # the least time between two saves of an unfinished stage
+
+
+class Figure(Section):
+    """A published result, in points."""
+
+    method: MethodName
+    router: Literal["known"] | RouterName = "known"
+    average: float
+    orders: list[float] = []
+    forward_transfer: float | None = None
+
+
+class Published(Section):
+    source: str
+    preset: str  # the preset whose settings are the publication's
+    rows: dict[str, dict[Literal["train", "test", "all"], int]] = {}  # {task: {split: its size there}}
+    figures: list[Figure]
+
+
+class SweepSpec(Section):
+    name: str = Field(pattern=r"^\w[\w .+-]*$", max_length=120)
+    description: str = ""
+    backbone: BackboneSpec = BackboneSpec()
+    engine: Literal["torch", "deepspeed"] = "torch"
+    memory: MemorySpec = MemorySpec()
+    workers: WorkersSpec = WorkersSpec()
+    tasks: dict[str, TaskSpec] = Field(min_length=1, max_length=1000)
+    data: DataSpec = DataSpec()
+    orders: list[Annotated[list[str], Field(min_length=1)]] = []  # by default, the tasks as listed
+    seeds: list[Seed] = Field([0], min_length=1)
+    methods: Annotated[list[MethodName], OneOrMore] = Field(["mocl"], min_length=1)
+    routers: Annotated[list[RouterName], OneOrMore] = ["blend", "key", "gaussian"]
+    compose: Compose = Compose()
+    scoring: Literal["rank", "generate"] = "rank"
+    params: ParamsSpec = ParamsSpec()
+    search: SearchSpec | None = None
+    published: Published | None = None

@@ -1,0 +1,76 @@
+"""YAML text to plain values, and back.
+
+Scalars stay text, and the schema gives each its type. So `1e-3` is a number where a number is
+wanted, and a label `01` or a task `no` keeps its spelling.
+"""
+
+import re
+from typing import Any
+
+import yaml
+
+from mocl_dist.errors import InputError
+
+MAX_CHARACTERS = 1_000_000
+MAX_DEPTH = 20
+MAX_VALUES = 200_000  # with every alias expanded
+NULL_TAG, MERGE_TAG = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
+
+
+class _Composer(yaml.BaseLoader):
+    depth = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self.depth += 1
+        if self.depth > MAX_DEPTH:
+            raise yaml.YAMLError(f"nested more than {MAX_DEPTH} deep")
+        node = super().compose_node(parent, index)
+        self.depth -= 1
+        return node
+
+
+_Composer.add_implicit_resolver(NULL_TAG, re.compile(r"^(?:~|null|)$"), ["~", "n", ""])
+_Composer.add_implicit_resolver(MERGE_TAG, re.compile(r"^<<$"), ["<"])
+
+
+class _Builder:
+    values = 0
+
+    def build(self, node: yaml.Node, depth: int = 1) -> Any:
+        self.values += 1
+        if self.values > MAX_VALUES or depth > MAX_DEPTH:
+            raise yaml.YAMLError(f"its aliases expand past {MAX_VALUES:,} values or {MAX_DEPTH} levels")
+        if isinstance(node, yaml.ScalarNode):
+            return None if node.tag == NULL_TAG else node.value
+        if isinstance(node, yaml.SequenceNode):
+            return [self.build(item, depth + 1) for item in node.value]
+        merged: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for key, value_node in node.value:
+            line, value = key.start_mark.line + 1, self.build(value_node, depth + 1)
+            if not isinstance(key, yaml.ScalarNode):
+                raise yaml.YAMLError(f"line {line}: a key must be text; quote a value that starts with {{")
+            if key.tag == MERGE_TAG and isinstance(value, dict):
+                merged |= value
+            elif key.value in own:
+                raise yaml.YAMLError(f'line {line}: "{key.value}" is given twice')
+            else:
+                own[key.value] = value
+        return merged | own
+
+
+def parse(text: str, source: str) -> Any:
+    if len(text) > MAX_CHARACTERS:
+        raise InputError(f"{source}: longer than the limit of {MAX_CHARACTERS:,} characters")
+    try:
+        node = yaml.compose(text, Loader=_Composer)
+        return None if node is None else _Builder().build(node)
+    except yaml.MarkedYAMLError as error:
+        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
+        raise InputError(f"{source}: {line}not valid YAML: {error.problem}") from None
+    except yaml.YAMLError as error:
+        raise InputError(f"{source}: {error}") from None
+
+
+def dump(value: Any) -> str:
+    return yaml.safe_dump(value, sort_keys=False, allow_unicode=True, default_flow_style=None, width=110)
