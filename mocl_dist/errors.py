@@ -20,6 +20,10 @@ class DivergedError(WorkError):
     """Training reached a loss that is not finite. Another attempt would too."""
 
 
+class AbandonedError(Exception):
+    """Nobody waits for this work any more."""
+
+
 def nearest(name: str, valid: Iterable[str]) -> str:
     """The end of a message about an unknown name."""
     names = list(valid)

@@ -1,0 +1,1 @@
+"""Methods, routers, metrics and the one training loop."""

@@ -1,0 +1,166 @@
+"""The one training loop, for every method, kind of module and backbone."""
+
+import hashlib
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import Tensor
+from torch.nn.functional import cosine_similarity, normalize
+
+from mocl_dist.data.rows import Rows
+from mocl_dist.errors import DivergedError
+from mocl_dist.learning import metrics
+from mocl_dist.learning.gaussian import class_statistics
+from mocl_dist.learning.inputs import Inputs
+from mocl_dist.learning.learnt import Learnt, named, pack, part
+from mocl_dist.learning.methods import METHODS
+from mocl_dist.learning.predicting import Predictor, adapter_of
+from mocl_dist.learning.recipe import Epoch, Recipe
+from mocl_dist.modules import KINDS
+
+
+@dataclass(frozen=True)
+class Examples:
+    rows: Rows
+    inputs: Inputs
+
+
+@dataclass(frozen=True)
+class Trained:
+    learnt: Learnt
+    validation: float
+    best_epoch: int  # from 1
+    module_weight: float | None  # the new module's mean weight over the training rows
+
+
+class Training:
+    """One task on top of `history`. Call `run_epoch` until `done`, then `finish`.
+
+    Every method trains a key, though only MoCL composes with it: so their first stages are the same.
+    """
+
+    def __init__(
+        self,
+        predictor: Predictor,
+        recipe: Recipe,
+        history: Sequence[Learnt],
+        train: Examples,
+        validation: Examples,
+    ) -> None:
+        self.predictor, self.recipe, self.history = predictor, recipe, history
+        self.train, self.validation = train, validation
+        self.epochs: list[Epoch] = []
+        self.learnt = self._start()
+        self.tensors = self.learnt.trainable()
+        self.best: dict[str, Tensor] = {}
+        self.optimizer = torch.optim.AdamW(self.tensors.values(), lr=recipe.lr, weight_decay=0, fused=True)
+
+    @property
+    def done(self) -> bool:
+        return bool(self.epochs) and self.epochs[-1].last
+
+    def run_epoch(self) -> Epoch:
+        started, number = time.perf_counter(), len(self.epochs) + 1
+        # Seeding each epoch anew is what lets a resumed stage equal an undisturbed one.
+        torch.manual_seed(self._seed(f"dropout {number}"))
+        order = np.random.default_rng(self._seed(f"order {number}")).permutation(len(self.train.rows))
+        total = torch.zeros((), device=self.predictor.backbone.device)
+        for start in range(0, len(order), self.recipe.batch_size):
+            batch = order[start : start + self.recipe.batch_size]
+            total += self._step(batch) * len(batch)
+        loss = float(total) / len(order)
+        if not math.isfinite(loss):
+            raise self._diverged()
+        score = self._validate(self.learnt)
+        scores = [*(epoch.validation for epoch in self.epochs), score]
+        since_best = number - 1 - int(np.argmax(scores))
+        if since_best == 0:
+            self.best = {name: tensor.detach().clone() for name, tensor in self.tensors.items()}
+        last = number == self.recipe.epochs or since_best == self.recipe.patience
+        self.epochs.append(Epoch(loss, score, time.perf_counter() - started, last))
+        return self.epochs[-1]
+
+    @torch.no_grad()
+    def finish(self) -> Trained:
+        statistics = class_statistics(self.train.inputs.queries, torch.tensor(self.train.rows.labels))
+        learnt = Learnt(
+            self.recipe, part("module", self.best), self.best["key"], part("head", self.best), statistics
+        )
+        scores = [epoch.validation for epoch in self.epochs]
+        validation = max(scores)
+        weights = METHODS[self.recipe.rule].weights([*self.history, learnt], self.train.inputs)
+        weight = None if weights is None else float(weights[:, -1].mean())
+        if weight is not None and self.recipe.prune_threshold and weight < self.recipe.prune_threshold:
+            learnt = replace(learnt, module={})
+            validation = self._validate(learnt)
+        return Trained(learnt, validation, int(np.argmax(scores)) + 1, weight)
+
+    def checkpoint(self) -> bytes:
+        """With `epochs`, all that `resume` needs."""
+        saved = named("now", self.tensors) | named("best", self.best)
+        for name, tensor in self.tensors.items():
+            saved |= named(f"optimizer.{name}", self.optimizer.state[tensor])
+        return pack(saved)
+
+    @torch.no_grad()
+    def resume(self, checkpoint: bytes, epochs: Sequence[Epoch]) -> None:
+        device = self.predictor.backbone.device
+        saved = {name: each.to(device) for name, each in safetensors.torch.load(checkpoint).items()}
+        for name, tensor in self.tensors.items():
+            tensor.copy_(saved[f"now.{name}"])
+            self.optimizer.state[tensor] = part(f"optimizer.{name}", saved)
+        self.best, self.epochs = part("best", saved), list(epochs)
+
+    def _start(self) -> Learnt:
+        backbone, recipe = self.predictor.backbone, self.recipe
+
+        def draws(purpose: str) -> torch.Generator:
+            return torch.Generator().manual_seed(self._seed(purpose))
+
+        def trainable(tensor: Tensor) -> Tensor:
+            return tensor.to(backbone.device, copy=True).requires_grad_()
+
+        fresh = KINDS[recipe.kind].create(backbone.geometry, recipe.size, draws("module"))
+        module = METHODS[recipe.rule].start(fresh, self.history)
+        head = backbone.new_head(len(recipe.task.classes), draws("head"))
+        key = torch.rand(backbone.geometry.width, generator=draws("key"))
+        if recipe.key_init == "mean":
+            # The direction where the key loss is least. Adam's steps have a fixed size, so a key as
+            # short as a unit vector would be thrown off by the first few.
+            key = normalize(normalize(self.train.inputs.queries, dim=-1).mean(0).cpu(), dim=0) * key.norm()
+        module, head = ({name: trainable(each) for name, each in group.items()} for group in (module, head))
+        return Learnt(recipe, module, trainable(key), head, {})
+
+    def _step(self, batch: np.ndarray) -> Tensor:
+        backbone = self.predictor.backbone
+        queries = self.train.inputs.queries[batch].to(backbone.device)
+        inputs = Inputs(self.train.inputs.tokens.take(batch), lambda: queries)
+        adapter = adapter_of([*self.history, self.learnt], inputs)
+        targets = torch.from_numpy(self.train.rows.labels[batch])
+        cross_entropy = backbone.loss(inputs.tokens, targets, adapter, self.learnt.readout)
+        key_loss = (1 - cosine_similarity(queries, self.learnt.key[None])).mean()
+        (cross_entropy + key_loss).backward()
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        return cross_entropy.detach()
+
+    def _validate(self, learnt: Learnt) -> float:
+        predictions = self.predictor.with_lineage([*self.history, learnt], learnt, self.validation.inputs)
+        if not np.isfinite(predictions.confidence).all():
+            raise self._diverged()
+        return metrics.score(self.recipe.task.metric, self.validation.rows.label_names(), predictions.labels)
+
+    def _seed(self, purpose: str) -> int:
+        """From the seed and the task alone, so that all methods and orders get the same draws."""
+        text = f"{self.recipe.seed}\0{self.recipe.task.name}\0{purpose}"
+        return int.from_bytes(hashlib.sha256(text.encode()).digest()[:7])
+
+    def _diverged(self) -> DivergedError:
+        return DivergedError(
+            f"training diverged in epoch {len(self.epochs) + 1} at lr {self.recipe.lr:g}; lower the rate"
+        )

@@ -1,0 +1,147 @@
+"""From a sweep file to chains of steps."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import product
+
+from mocl_dist.data.rows import TaskInfo
+from mocl_dist.errors import InputError
+from mocl_dist.learning.methods import METHODS
+from mocl_dist.learning.recipe import Recipe
+from mocl_dist.runs.jobs import KnownJob, RoutedJob, Stage, StageJob, Step
+from mocl_dist.spec import Compose, Params, SweepSpec
+from mocl_dist.store import Record, digest
+
+
+@dataclass(frozen=True)
+class TaskDigests:
+    info: TaskInfo
+    train: Mapping[int, str]  # by seed
+    validation: Mapping[int, str]
+    test: str
+
+
+@dataclass(frozen=True)
+class Chain:
+    """The stages of one method, order, seed and set of parameters."""
+
+    method: str
+    steps: tuple[Step, ...]
+
+    def job(self, index: int, stages: Mapping[int, Stage]) -> StageJob:
+        start = METHODS[self.method].lineage_start(index)
+        return StageJob(self.steps[index], tuple(stages[before] for before in range(start, index)))
+
+    def outlines(self) -> Iterator[str]:
+        """A name for each stage that is known before its parent is trained: equal names share a stage."""
+        outline = None
+        for step in self.steps:
+            outline = digest([step, outline if METHODS[self.method].chained else None])
+            yield outline
+
+
+@dataclass(frozen=True)
+class Run:
+    """A final run: a chain, and the test rows that it is scored on."""
+
+    config: str
+    order: int
+    seed: int
+    chain: Chain
+    tests: tuple[str, ...]
+    routers: tuple[str, ...]
+
+    def known_jobs(self, index: int, stages: Mapping[int, Stage]) -> dict[int, KnownJob]:
+        """The tasks whose scores the stage at `index` decides."""
+        method = METHODS[self.chain.method]
+        lineage = tuple(stages[each] for each in range(method.lineage_start(index), index + 1))
+        tasks = range(index + 1) if method.forgets else [index]
+        return {task: KnownJob(self.tests[task], stages[task], lineage) for task in tasks}
+
+    def routed_job(self, router: str, task: int, result: "RunResult") -> RoutedJob:
+        stages = tuple(result.stages[each] for each in range(len(self.tests)))
+        return RoutedJob(self.tests[task], task, router, self.chain.method, stages, result.known[task, task])
+
+
+@dataclass
+class RunResult:
+    """As much of a run as has finished. Tasks and stages go by their index in its order."""
+
+    run: Run
+    stages: dict[int, Stage] = field(default_factory=dict)
+    known: dict[tuple[int, int], Record] = field(default_factory=dict)  # by deciding stage and task
+    routed: dict[tuple[str, int], Record] = field(default_factory=dict)
+    failures: dict[str, str] = field(default_factory=dict)  # by task
+
+
+def recipe_for(
+    task: TaskInfo,
+    method: str,
+    seed: int,
+    params: Params,
+    compose: Compose,
+    scoring: str,
+    last: Recipe | None,
+) -> Recipe:
+    """`last` is the recipe of the run's previous task."""
+    parent = last if METHODS[method].chained else None
+    if parent and parent.kind != params.module:
+        raise InputError(
+            f'params.module: {method} cannot combine the {params.module} of "{task.name}" with the '
+            f'{parent.kind} of "{parent.task.name}"; give all tasks one kind of module'
+        )
+    recipe = Recipe(
+        task=task,
+        rule=method,
+        seed=seed,
+        kind=params.module,
+        size=params.size,
+        lr=params.lr,
+        epochs=params.epochs,
+        patience=params.patience,
+        batch_size=params.batch_size,
+        key_init=compose.key_init,
+        weighting=compose.weights,
+        prune_threshold=params.prune_threshold,
+        scoring="generate" if scoring == "generate" else "rank",
+    )
+    return METHODS[method].settle(recipe, parent)
+
+
+@dataclass(frozen=True)
+class Plan:
+    spec: SweepSpec
+    model: str
+    tasks: Mapping[str, TaskDigests]
+
+    def given(self, method: str) -> dict[str, Params]:
+        return {task: self.spec.params.of(task, method) for task in self.tasks}
+
+    def chain(self, method: str, order: Sequence[str], seed: int, params: Mapping[str, Params]) -> Chain:
+        steps: list[Step] = []
+        for name in order:
+            task, last = self.tasks[name], steps[-1].recipe if steps else None
+            recipe = recipe_for(
+                task.info, method, seed, params[name], self.spec.compose, self.spec.scoring, last
+            )
+            steps.append(Step(self.model, recipe, task.train[seed], task.validation[seed]))
+        return Chain(method, tuple(steps))
+
+    def runs(self, method: str, config: str, params: Mapping[str, Params]) -> list[Run]:
+        offered = METHODS[method].routers
+        # `routers` narrows a choice. It does not take away a method's only way to be scored.
+        routers = tuple(each for each in offered if each in ("known", *self.spec.routers)) or offered
+        return [
+            Run(
+                config,
+                number,
+                seed,
+                self.chain(method, order, seed, params),
+                tuple(self.tasks[task].test for task in order),
+                routers,
+            )
+            for seed, (number, order) in product(self.spec.seeds, enumerate(self.spec.orders, 1))
+        ]
+
+    def given_runs(self) -> list[Run]:
+        return [run for method in self.spec.methods for run in self.runs(method, "given", self.given(method))]

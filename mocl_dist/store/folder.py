@@ -1,0 +1,118 @@
+"""A folder on a disk or in a bucket: whole-file writes, bounded retries, and no secrets in messages."""
+
+import os
+import re
+import secrets
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Self, TypeVar
+
+import pyarrow as pa
+from pyarrow import fs
+
+from mocl_dist.errors import InputError, StorageError
+
+RETRY_DELAYS = (0.5, 1, 2, 4, 8)
+_HOPELESS = (PermissionError, NotADirectoryError, FileExistsError)
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, repr=False)
+class Folder:
+    root: str  # an absolute path, or a URI that may hold credentials
+    parts: tuple[str, ...] = ()
+
+    @classmethod
+    def at(cls, location: str | os.PathLike[str]) -> Self:
+        text = os.fspath(location)
+        folder = cls(text if "://" in text else str(Path(text).expanduser().resolve()))
+        try:
+            _open(folder.root)
+        except (OSError, pa.ArrowException) as error:
+            raise InputError(f"{folder}: not a usable location: {folder._redact(error)}") from None
+        return folder
+
+    def child(self, *names: str) -> "Folder":
+        return Folder(self.root, (*self.parts, *names))
+
+    @property
+    def is_local(self) -> bool:
+        return isinstance(_open(self.root)[0], fs.LocalFileSystem)
+
+    def __str__(self) -> str:
+        root = re.sub(r"://.*@", "://", self.root).partition("?")[0] if "://" in self.root else self.root
+        return "/".join([root.rstrip("/"), *self.parts])
+
+    __repr__ = __str__
+
+    def read(self, name: str) -> bytes | None:
+        def read(system: fs.FileSystem, path: str) -> bytes | None:
+            try:
+                with system.open_input_stream(path, compression=None) as file:
+                    return file.read()
+            except (FileNotFoundError, NotADirectoryError):
+                return None
+
+        return self._attempt("read", name, read)
+
+    def write(self, name: str, data: bytes) -> None:
+        """Readers see the old file or the new one, never a part."""
+
+        def upload(system: fs.FileSystem, path: str) -> None:
+            with system.open_output_stream(path, compression=None) as file:  # appears only when whole
+                file.write(data)
+
+        def replace(_: fs.FileSystem, path: str) -> None:
+            target = Path(path)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}")
+            try:
+                draft.write_bytes(data)
+                draft.replace(target)
+            finally:
+                with suppress(OSError):
+                    draft.unlink()
+
+        self._attempt("write", name, replace if self.is_local else upload)
+
+    def list(self, name: str = "", recursive: bool = False) -> list[fs.FileInfo]:
+        def listing(system: fs.FileSystem, path: str) -> list[fs.FileInfo]:
+            return system.get_file_info(fs.FileSelector(path, allow_not_found=True, recursive=recursive))
+
+        return self._attempt("list", name, listing)
+
+    def remove(self, name: str) -> None:
+        """A folder, with all that it holds."""
+
+        def remove(system: fs.FileSystem, path: str) -> None:
+            with suppress(FileNotFoundError):
+                system.delete_dir(path)
+
+        self._attempt("delete", name, remove)
+
+    def _attempt(self, verb: str, name: str, action: Callable[[fs.FileSystem, str], T]) -> T:
+        delays = list(RETRY_DELAYS)
+        while True:
+            try:
+                system, root = _open(self.root)
+                return action(system, "/".join(filter(None, [root.rstrip("/"), *self.parts, name])))
+            except OSError as error:
+                if not delays or isinstance(error, _HOPELESS):
+                    raise StorageError(f"cannot {verb} {self}/{name}: {self._redact(error)}") from None
+                time.sleep(delays.pop(0))
+
+    def _redact(self, error: Exception) -> str:
+        text = str(error).replace(self.root, str(Folder(self.root)))
+        credentials = re.search(r"://(.*)@", self.root)
+        for secret in filter(None, credentials[1].split(":") if credentials else ()):
+            text = text.replace(secret, "***")
+        return text
+
+
+@cache
+def _open(root: str) -> tuple[fs.FileSystem, str]:
+    return fs.FileSystem.from_uri(root) if "://" in root else (fs.LocalFileSystem(), root)
