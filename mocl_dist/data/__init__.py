@@ -1,0 +1,1 @@
+"""Files or the hub, to checked Arrow tables, to tokenized splits."""

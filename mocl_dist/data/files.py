@@ -1,0 +1,116 @@
+"""The one reader of data files, for tasks and for prediction."""
+
+import gzip
+import os
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import ParseError
+from zipfile import BadZipFile
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from mocl_dist.data.columns import find_column
+from mocl_dist.data.grids import read_delimited, read_workbook
+from mocl_dist.data.json_rows import read_json
+from mocl_dist.data.text_files import BATCH_ROWS, read_lines, to_batches
+from mocl_dist.errors import InputError
+
+
+def locate(path: str | os.PathLike[str]) -> Path | None:
+    """The file as it exists: gzipped or not."""
+    name = os.fspath(path)
+    other = name.removesuffix(".gz") if name.endswith(".gz") else f"{name}.gz"
+    return next((Path(each) for each in (name, other) if os.path.exists(each)), None)  # noqa: PTH110
+
+
+def read_batches(
+    path: str | os.PathLike[str],
+    wanted: Sequence[str] = (),
+    encoding: str = "utf-8",
+    columns: list[str] | None = None,
+) -> Iterator[pa.RecordBatch]:
+    """All of a file's rows and columns, in one batch or more. A `wanted` column that it lacks is an error."""
+    with _reading(path, encoding) as file:
+        for number, batch in enumerate(_batches(file, wanted, encoding, columns)):
+            for name in wanted if number == 0 else ():
+                find_column(batch.schema.names, name)
+            yield batch
+
+
+def read_line_file(path: str | os.PathLike[str], column: str, encoding: str) -> Iterator[pa.RecordBatch]:
+    """A file of one value a line. Empty lines count, since other files are aligned with it."""
+    with _reading(path, encoding) as file:
+        yield from to_batches([column], ([line.rstrip("\r\n")] for line in read_lines(file, encoding)))
+
+
+def dataset_batches(dataset: Any) -> Iterator[pa.RecordBatch]:
+    """Of a `datasets.Dataset`. The schema keeps the names of its classes."""
+    table = dataset.with_format("arrow")[:].replace_schema_metadata(dataset.features.arrow_schema.metadata)
+    yield from table.to_batches(BATCH_ROWS) or [pa.RecordBatch.from_pylist([], table.schema)]
+
+
+@contextmanager
+def _reading(path: str | os.PathLike[str], encoding: str) -> Iterator[Path]:
+    file = locate(path)
+    if file is None:
+        raise InputError(f"{path}: no such file")
+    try:
+        yield file
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from None
+    except UnicodeEncodeError:
+        raise InputError(
+            f"{file}: it holds half of a \\ud800-style pair; mend or delete that escape"
+        ) from None
+    except UnicodeError as error:
+        raise InputError(
+            f"{file}: not {encoding} text ({getattr(error, 'reason', error)}); save it as UTF-8, "
+            "or set `encoding`, as in cp1252 or utf-16"
+        ) from None
+    except (OSError, EOFError, zlib.error, BadZipFile, ParseError, KeyError, pa.ArrowException) as error:
+        raise InputError(f"{file}: cannot be read ({error}); check its ending, or save it again") from None
+
+
+def _batches(
+    file: Path, wanted: Sequence[str], encoding: str, columns: list[str] | None
+) -> Iterator[pa.RecordBatch]:
+    ending = Path(file.name.lower().removesuffix(".gz")).suffix
+    if file.is_dir():
+        return _read_saved_dataset(file)
+    if ending in (".csv", ".tsv", ".tab", ".txt"):
+        return read_delimited(file, wanted, encoding, columns)
+    if ending in (".jsonl", ".ndjson", ".json"):
+        return read_json(file, wanted, encoding)
+    if ending in (".parquet", ".pq"):
+        return _read_parquet(file)
+    if file.suffix.lower() in (".xlsx", ".xlsm"):
+        return read_workbook(file, wanted, columns)
+    raise InputError("unknown kind of file; save it as .csv, .tsv, .jsonl, .json, .parquet or .xlsx")
+
+
+def _read_parquet(file: Path) -> Iterator[pa.RecordBatch]:
+    with (gzip.open if file.suffix.lower() == ".gz" else open)(file, "rb") as stream:
+        parquet = pq.ParquetFile(stream)
+        if parquet.metadata.num_rows == 0:
+            yield pa.RecordBatch.from_pylist([], parquet.schema_arrow)
+        yield from parquet.iter_batches(BATCH_ROWS)
+
+
+def _read_saved_dataset(folder: Path) -> Iterator[pa.RecordBatch]:
+    if not (folder / "state.json").is_file():
+        splits = sorted(state.parent for state in folder.glob("*/state.json"))
+        if not splits:
+            raise InputError("this folder was not saved by `datasets`; name a file")
+        if len(splits) > 1:
+            raise InputError(f"it holds several splits; name one, as in {splits[0]}")
+        folder = splits[0]
+    import datasets
+
+    try:
+        return dataset_batches(datasets.Dataset.load_from_disk(str(folder)))
+    except ValueError as error:
+        raise InputError(f"cannot be read ({error}); save it again") from None

@@ -1,0 +1,105 @@
+"""JSON Lines and JSON arrays, with every value as the text that the file spells."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from mocl_dist.data.columns import fold
+from mocl_dist.data.limits import MAX_JSON_CHARACTERS
+from mocl_dist.data.text_files import open_text, read_lines, require_few_columns, to_batches
+from mocl_dist.errors import InputError
+
+Record = dict[str, Any]
+
+
+class _Decimal(float):
+    """A number that remembers its spelling: the labels 1.1 and 1.10 differ."""
+
+    def __init__(self, spelling: str) -> None:
+        self.spelling = spelling
+
+
+def _record(pairs: list[tuple[str, Any]]) -> Record:
+    record = dict(pairs)
+    if len(record) < len(pairs):
+        raise ValueError(f"an object repeats a key; keep one of each in {[key for key, _ in pairs]!s:.200}")
+    return record
+
+
+_DECODER = json.JSONDecoder(
+    object_pairs_hook=_record, parse_float=_Decimal, parse_constant=lambda _: None, strict=False
+)
+
+
+def read_json(path: Path, wanted: Sequence[str], encoding: str) -> Iterator[pa.RecordBatch]:
+    records = _records(path, wanted, encoding)
+    names: Record = {}
+    for record in records():  # a pass of its own, since a key may first appear in the last row
+        names |= record
+        require_few_columns(len(names))
+    rows = ([_text(record.get(name)) for name in names] for record in records())
+    return to_batches(list(names or wanted), rows)
+
+
+def _records(path: Path, wanted: Sequence[str], encoding: str) -> Callable[[], Iterable[Record]]:
+    def lines() -> Iterator[Record]:
+        for number, line in enumerate(read_lines(path, encoding), 1):
+            if line.strip():
+                yield _require_object(_decode(line.rstrip(), number), f"line {number}")
+
+    with open_text(path, encoding) as file:
+        start = file.read(4096)
+        if ".json" not in map(str.lower, path.suffixes) and not start.lstrip().startswith("["):
+            return lines
+        text = start + file.readline(MAX_JSON_CHARACTERS)
+        text += file.read(4096)
+        if _is_first_of_many(text.lstrip()):
+            return lines
+        text += file.read(max(MAX_JSON_CHARACTERS + 1 - len(text), 0))
+    if len(text) > MAX_JSON_CHARACTERS:
+        raise InputError(
+            f"one JSON value passes the limit of {MAX_JSON_CHARACTERS:,} characters; use JSON Lines"
+        )
+    document = _decode(text, 1) if text.strip() else []
+    if isinstance(document, dict):  # one row, or the rows under a key such as "data"
+        lists = [
+            each for each in document.values() if isinstance(each, list) and each and type(each[0]) is dict
+        ]
+        is_row = len(lists) != 1 or set(map(fold, wanted)) & set(map(fold, document))
+        document = [document] if is_row else lists[0]
+    items = document if isinstance(document, list) else [document]
+    records = [_require_object(item, f"item {number}") for number, item in enumerate(items, 1)]
+    return lambda: records
+
+
+def _is_first_of_many(text: str) -> bool:
+    """JSON Lines are often saved as .json."""
+    try:
+        return text.startswith("{") and bool(text[_DECODER.raw_decode(text)[1] :].strip())
+    except (ValueError, RecursionError):
+        return False
+
+
+def _decode(text: str, first_line: int) -> Any:
+    try:
+        return _DECODER.decode(text)
+    except json.JSONDecodeError as error:
+        place = f"line {first_line + error.lineno - 1}, character {error.colno}"
+        raise InputError(f"{place}: not valid JSON ({error.msg}); mend or delete it") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"from line {first_line}: {error}") from None
+
+
+def _require_object(value: Any, place: str) -> Record:
+    if not isinstance(value, dict):
+        raise InputError(f'{place}: expected an object, as in {{"text": "...", "label": "..."}}')
+    return value
+
+
+def _text(value: Any) -> str | None:
+    if value is None or isinstance(value, str):
+        return value
+    return value.spelling if isinstance(value, _Decimal) else json.dumps(value, ensure_ascii=False)

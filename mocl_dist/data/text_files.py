@@ -1,0 +1,51 @@
+"""What the readers of text formats share: lines in, batches of strings out."""
+
+import codecs
+import gzip
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import IO
+
+import pyarrow as pa
+
+from mocl_dist.data.limits import MAX_COLUMNS, MAX_LINE_CHARACTERS
+from mocl_dist.errors import InputError
+
+BATCH_ROWS = 8192
+
+
+def open_text(path: Path, encoding: str) -> IO[str]:
+    """Line ends are left as they are, and a byte-order mark is skipped."""
+    try:
+        encoding = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+        if path.suffix.lower() == ".gz":
+            return gzip.open(path, "rt", encoding=encoding, newline="")
+        return path.open(encoding=encoding, newline="")
+    except LookupError:
+        raise InputError(f'`encoding`: "{encoding}" is unknown; try utf-8, cp1252 or utf-16') from None
+
+
+def read_lines(path: Path, encoding: str) -> Iterator[str]:
+    with open_text(path, encoding) as file:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS + 1), ""), 1):
+            if len(line) > MAX_LINE_CHARACTERS:
+                raise InputError(f"line {number} passes the limit of {MAX_LINE_CHARACTERS:,} characters")
+            yield line
+
+
+def to_batches(names: Sequence[str], rows: Iterable[Sequence[str | None]]) -> Iterator[pa.RecordBatch]:
+    """At least one batch, so that a file without rows still has columns."""
+    require_few_columns(len(names))
+    schema = pa.schema([(name, pa.string()) for name in names])
+    held: list[Sequence[str | None]] = []
+    for row in rows:
+        if len(held) == BATCH_ROWS:
+            yield pa.record_batch(list(zip(*held, strict=True)), schema=schema)
+            held = []
+        held.append(row)
+    yield pa.record_batch(list(zip(*held, strict=True)) or [[] for _ in names], schema=schema)
+
+
+def require_few_columns(count: int) -> None:
+    if count > MAX_COLUMNS:
+        raise InputError(f"{count:,} columns pass the limit of {MAX_COLUMNS:,}")
