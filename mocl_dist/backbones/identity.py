@@ -1,7 +1,23 @@
 """Which model a sweep means, settled without loading its weights."""
 
+from __future__ import annotations
+
+import json
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal
+
+from mocl_dist.backbones.files import ModelFiles
+from mocl_dist.errors import InputError
+
+if TYPE_CHECKING:
+    from mocl_dist.spec.schema import BackboneSpec
+
+FAMILIES: dict[str, Literal["t5", "encoder"]] = {
+    "t5": "t5",
+    "bert": "encoder",
+    "roberta": "encoder",
+    "xlm-roberta": "encoder",
+}
 
 
 @dataclass(frozen=True)
@@ -13,3 +29,78 @@ class ModelId:
     max_length: int
     precision: Literal["bf16", "fp32"]
     pooling: str | None  # None for T5
+
+
+def identify(spec: BackboneSpec, bf16_device: bool) -> ModelId:
+    files = ModelFiles.find(spec.model, spec.revision)
+    config = _read_config(files)
+    family = FAMILIES[config["model_type"]]
+    if family == "encoder":
+        _check_encoder(spec, config, files)
+    automatic: Literal["bf16", "fp32"] = "bf16" if bf16_device else "fp32"
+    return ModelId(
+        model=files.model,
+        revision=files.revision,
+        digest=files.digest(),
+        family=family,
+        max_length=spec.max_length,
+        precision=automatic if spec.precision == "auto" else spec.precision,
+        pooling=spec.pooling if family == "encoder" else None,
+    )
+
+
+def load_tokenizer(model: ModelId) -> Any:
+    """A Transformers tokenizer."""
+    from transformers import AutoTokenizer
+
+    folder = ModelFiles.find(model.model, model.revision).folder
+    try:
+        return AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+    except Exception as error:  # the tokenizers library raises plain Exceptions
+        raise InputError(f'backbone.model: cannot load the tokenizer of "{model.model}": {error}') from error
+
+
+def first_position(config: dict[str, Any]) -> int:
+    """RoBERTa and XLM-R count positions on from the padding token's id."""
+    return 0 if config["model_type"] == "bert" else config.get("pad_token_id", 1) + 1
+
+
+def no_pooler(model: str) -> InputError:
+    return InputError(f'backbone.pooling: "{model}" has no trained pooler; use "mean" or "cls"')
+
+
+def _read_config(files: ModelFiles) -> dict[str, Any]:
+    try:
+        config = dict(json.loads((files.folder / "config.json").read_bytes()))
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(f'backbone.model: "{files.model}" has no readable config.json: {error}') from error
+    architecture = str(config.get("model_type", "unnamed"))
+    if config.get("position_embedding_type", "absolute") != "absolute":
+        architecture += f" with {config['position_embedding_type']} positions"
+    if config.get("is_decoder"):
+        architecture += " decoder"
+    if architecture not in FAMILIES:
+        raise InputError(
+            f'backbone.model: "{files.model}" has the architecture "{architecture}", which is not supported; '
+            f"use one of {', '.join(FAMILIES)}"
+        )
+    return config
+
+
+def _check_encoder(spec: BackboneSpec, config: dict[str, Any], files: ModelFiles) -> None:
+    positions = config.get("max_position_embeddings", 512) - first_position(config)
+    if spec.max_length > positions:
+        raise InputError(
+            f'backbone.max_length: {spec.max_length} is more than the {positions} positions of "{spec.model}"'
+        )
+    # Weights that are not at hand in this form are checked when they load.
+    if spec.pooling == "pooler" and (weights := files.folder / "model.safetensors").exists():
+        from safetensors import SafetensorError, safe_open
+
+        try:
+            with safe_open(weights, "numpy") as file:
+                names = file.keys()
+        except SafetensorError as error:
+            raise InputError(f"backbone.model: cannot read {weights}: {error}") from error
+        if not any("pooler." in name for name in names):
+            raise no_pooler(spec.model)

@@ -32,6 +32,10 @@ class Adapter:
     def take(self, rows: Tensor) -> Self:
         return self if self.weights is None else replace(self, weights=self.weights[rows])
 
+    @property
+    def prefix_length(self) -> int:
+        return 0
+
     def prefix(self, layer: int) -> tuple[Tensor, Tensor] | None:
         """Keys and values to put before a layer's own, each [rows or 1, length, inner]."""
         return None
@@ -48,7 +52,7 @@ class ModuleKind(ABC):
 
     @abstractmethod
     def mix(self, modules: Sequence[Module], weights: Tensor | None, size: int) -> Adapter:
-        """Each row's weighted sum at `size`, differentiably. `weights` is [rows, modules], or None for one."""
+        """Each row's weighted sum at `size`, differentiable. `weights` is [rows, modules]; None for one."""
 
     def concatenate(self, modules: Sequence[Module]) -> Adapter:
         """All the modules side by side, for kinds that have a length."""

@@ -1,0 +1,116 @@
+"""BERT, RoBERTa and XLM-R, over Transformers' weights, with a linear head for each task."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from mocl_dist.backbones.base import Head, Readout
+from mocl_dist.backbones.identity import first_position
+from mocl_dist.backbones.network import (
+    Chooser,
+    Network,
+    SelfAttention,
+    activation,
+    frozen,
+    layer_prefix,
+    masked_mean,
+    padding_bias,
+    with_prefix,
+)
+from mocl_dist.modules.base import Adapter, Geometry
+
+
+class Linear(nn.Module):
+    def __init__(self, *sources: Any) -> None:
+        super().__init__()
+        self.weight = frozen(*(source.weight for source in sources))
+        self.bias = frozen(*(source.bias for source in sources))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return F.linear(inputs, self.weight, self.bias)
+
+
+class Embeddings(nn.Module):
+    def __init__(self, source: Any, config: Any) -> None:
+        super().__init__()
+        self.words = frozen(source.word_embeddings.weight)
+        positions = source.position_embeddings.weight[first_position(config.to_dict()) :]
+        self.positions = frozen(positions + source.token_type_embeddings.weight[0])  # all is one segment
+        self.norm = source.LayerNorm.requires_grad_(False)
+
+    def forward(self, ids: Tensor) -> Tensor:
+        # Padding may round a batch's length up past the last position.
+        positions = torch.arange(ids.shape[1], device=ids.device).clamp_(max=len(self.positions) - 1)
+        return self.norm(F.embedding(ids, self.words) + F.embedding(positions, self.positions))
+
+
+class Layer(nn.Module):
+    def __init__(self, source: Any, config: Any, number: int) -> None:
+        super().__init__()
+        self.number, self.dropout = number, config.hidden_dropout_prob
+        attention = source.attention.self
+        self.project = Linear(attention.query, attention.key, attention.value)
+        self.attend = SelfAttention(
+            number, config.num_attention_heads, None, config.attention_probs_dropout_prob
+        )
+        self.merge = Linear(source.attention.output.dense)
+        self.attention_norm = source.attention.output.LayerNorm.requires_grad_(False)
+        self.expand, self.contract = Linear(source.intermediate.dense), Linear(source.output.dense)
+        self.activation = activation(config.hidden_act)
+        self.output_norm = source.output.LayerNorm.requires_grad_(False)
+
+    def forward(self, hidden: Tensor, bias: Tensor, adapter: Adapter) -> Tensor:
+        prefix = layer_prefix(adapter, self.number, hidden.dtype)
+        attended = self.merge(self.attend(hidden, self.project(hidden), bias, adapter, prefix))
+        hidden = self.attention_norm(hidden + F.dropout(attended, self.dropout, self.training))
+        fed = self.contract(self.activation(self.expand(hidden)))
+        return self.output_norm(hidden + F.dropout(fed, self.dropout, self.training))
+
+
+class Encoder(Network):
+    def __init__(self, source: Any, pooling: str) -> None:
+        """`source` is a `BertModel`, a `RobertaModel` or an `XLMRobertaModel`."""
+        super().__init__()
+        config = source.config
+        layers, width = config.num_hidden_layers, config.hidden_size
+        self.geometry = Geometry(layers, layers, width, width)
+        self.dtype, self.pad_token = source.dtype, config.pad_token_id or 0
+        self.pooling, self.dropout = pooling, config.hidden_dropout_prob
+        self.embed = Embeddings(source.embeddings, config)
+        self.layers = nn.ModuleList(Layer(layer, config, n) for n, layer in enumerate(source.encoder.layer))
+        self.pooler = Linear(source.pooler.dense) if pooling == "pooler" else None
+
+    def encode(self, ids: Tensor, mask: Tensor, adapter: Adapter) -> Tensor:
+        hidden = F.dropout(self.embed(ids), self.dropout, self.training)
+        bias = with_prefix(padding_bias(mask, self.dtype), adapter.prefix_length)
+        for layer in self.layers:
+            hidden = self.run_layer(layer, hidden, bias, adapter)
+        return hidden
+
+    def logits(self, ids: Tensor, mask: Tensor, adapter: Adapter, head: Head) -> Tensor:
+        hidden = self.encode(ids, mask, adapter)
+        pooled = masked_mean(hidden, mask) if self.pooling == "mean" else hidden[:, 0]
+        if self.pooler is not None:
+            pooled = self.pooler(pooled).tanh()
+        return F.linear(F.dropout(pooled.float(), self.dropout, self.training), head["weight"], head["bias"])
+
+    def new_head(self, classes: int, generator: torch.Generator) -> Head:
+        weight = 0.02 * torch.randn(
+            classes, self.geometry.width, generator=generator
+        )  # as BERT's heads start
+        return {"weight": weight, "bias": torch.zeros(classes)}
+
+    def targets(self, classes: Tensor, readout: Readout, fixed_shape: bool) -> Tensor:
+        return classes.long()
+
+    def loss(self, ids: Tensor, mask: Tensor, targets: Tensor, adapter: Adapter, head: Head) -> Tensor:
+        return F.cross_entropy(self.logits(ids, mask, adapter, head), targets)
+
+    def chooser(self, readout: Readout, device: torch.device) -> Chooser:
+        def choose(ids: Tensor, mask: Tensor, adapter: Adapter) -> tuple[Tensor, Tensor]:
+            confidence, classes = self.logits(ids, mask, adapter, readout.head).softmax(-1).max(-1)
+            return classes, confidence
+
+        return choose

@@ -1,0 +1,170 @@
+"""The one implementation of `Backbone`: a network, an engine, and a place on the memory ladder."""
+
+import gc
+import logging
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from mocl_dist.backbones import memory
+from mocl_dist.backbones.base import Choices, Head, Readout
+from mocl_dist.backbones.batching import padded, send, sorted_batches
+from mocl_dist.backbones.engines import new_engine
+from mocl_dist.backbones.gradients import KnownGradients, Layout, loss_and_gradients
+from mocl_dist.backbones.graphs import LENGTH_MULTIPLE, CudaRecorder, Graphs
+from mocl_dist.backbones.network import Network
+from mocl_dist.data.tokens import Tokens
+from mocl_dist.errors import WorkError
+from mocl_dist.modules.base import Adapter
+
+logger = logging.getLogger(__name__)
+Result = TypeVar("Result")
+
+
+class FrozenBackbone:
+    def __init__(
+        self, network: Network, device: torch.device, engine: str, first_rung: str = "resident"
+    ) -> None:
+        self.network, self.geometry, self.device = network, network.geometry, device
+        self.between_batches: Callable[[], None] = lambda: None
+        self.graphs: Graphs | None = None
+        self._engine = new_engine(engine, network, device)
+        ladder = memory.LADDER[[rung.name for rung in memory.LADDER].index(first_rung) :]
+        self._ladder = [rung for rung in ladder if self._engine.can_offload or not rung.offload]
+        self._call: Callable[..., Any] | None = None  # the network as placed for the rung in use
+        self._fitted(lambda: None)
+        logger.info("Backbone on %s, engine %s, memory setting %s", device, engine, self.memory_setting)
+
+    @property
+    def memory_setting(self) -> str:
+        return self._ladder[0].name
+
+    def new_head(self, classes: int, generator: torch.Generator) -> Head:
+        return self.network.new_head(classes, generator)
+
+    def take_peak_memory(self) -> int:
+        return memory.take_peak(self.device)
+
+    def loss(self, rows: Tokens, targets: Tensor, adapter: Adapter, readout: Readout) -> Tensor:
+        self.between_batches()
+        layout, tensors = Layout.flatten(adapter, readout.head)
+        step = partial(loss_and_gradients, partial(self._run, self.network.loss), layout)
+
+        def attempt() -> tuple[Tensor, ...]:
+            self._set_dropout(True)
+            ids, mask = padded(rows, self.network.pad_token, LENGTH_MULTIPLE if self.graphs else 1)
+            wanted = self.network.targets(targets, readout, fixed_shape=self.graphs is not None)
+            inputs = [*(send(tensor, self.device) for tensor in (ids, mask, wanted)), *tensors]
+            return self.graphs.run(layout, step, inputs) if self.graphs else step(*inputs)
+
+        value, *gradients = self._fitted(attempt)
+        return KnownGradients.apply(value, gradients, *layout.trained(tensors))
+
+    def queries(self, rows: Tokens) -> Tensor:
+        results = [torch.empty(len(rows), self.geometry.width, device=self.device)]
+        return self._score(self.network.queries, rows, Adapter(), results)[0]
+
+    def choose(self, rows: Tokens, adapter: Adapter, readout: Readout) -> Choices:
+        results = [
+            torch.empty(len(rows), dtype=kind, device=self.device) for kind in (torch.long, torch.float)
+        ]
+        classes, confidence = self._score(self.network.chooser(readout, self.device), rows, adapter, results)
+        return Choices(classes.cpu(), confidence.cpu())
+
+    def generate(self, rows: Tokens, adapter: Adapter, steps: int) -> tuple[list[list[int]], Tensor]:
+        said = torch.empty(len(rows), steps, dtype=torch.long, device=self.device)
+        results = [said, torch.empty(len(rows), device=self.device)]
+        said, probability = self._score(partial(self.network.generate, steps=steps), rows, adapter, results)
+        return [[token for token in row if token >= 0] for row in said.tolist()], probability.cpu()
+
+    @torch.no_grad()
+    def _score(self, work: Callable, rows: Tokens, adapter: Adapter, results: list[Tensor]) -> list[Tensor]:
+        """Fills `results` with what `work(ids, mask, adapter)` gives for each row."""
+
+        def attempt() -> list[Tensor]:
+            self._set_dropout(False)
+            rounded = _rounded(adapter, self.network.dtype)
+            budget = self._ladder[0].scoring_tokens
+            if self.device.type == "cpu":
+                budget = min(budget, memory.CPU_TOKENS)
+            for numbers in sorted_batches(rows.lengths + adapter.prefix_length, budget):
+                self.between_batches()
+                batch = (*padded(rows.take(numbers), self.network.pad_token), torch.from_numpy(numbers))
+                ids, mask, places = (send(tensor, self.device) for tensor in batch)
+                for result, part in zip(
+                    results, self._run(work, ids, mask, rounded.take(places)), strict=True
+                ):
+                    result[places] = part
+            return results
+
+        return self._fitted(attempt)
+
+    def _run(self, work: Callable[..., Result], *arguments: Any) -> Result:
+        assert self._call is not None
+        return self._call(work, *arguments)
+
+    def _set_dropout(self, on: bool) -> None:
+        if self.network.training != on:
+            self.network.train(on)
+
+    def _fitted(self, attempt: Callable[[], Result]) -> Result:
+        """The result on the highest rung that has room for it. A retry draws the same dropout."""
+        generator = _generator(self.device)
+        state = generator.get_state()
+        while True:
+            try:
+                if self._call is None:
+                    self._enter(self._ladder[0])
+                with _attention_kernels(self.device):
+                    return attempt()
+            except RuntimeError as error:
+                if not memory.is_out_of_memory(error):
+                    raise
+                if len(self._ladder) == 1:
+                    raise self._too_large() from error
+            # Outside `except`, whose traceback holds the failed attempt's tensors.
+            left = self._ladder.pop(0)
+            logger.warning("Out of memory with %s; stepping down to %s", left.name, self.memory_setting)
+            self._call = self.graphs = None
+            gc.collect()
+            torch.cuda.empty_cache()
+            generator.set_state(state)
+
+    def _enter(self, rung: memory.Rung) -> None:
+        self.network.recompute = rung.recompute
+        self._call = self._engine.place(rung.offload)
+        # Recomputing saves and restores the generator's state, which a graph cannot do.
+        if self.device.type == "cuda" and not rung.recompute:
+            self.graphs = Graphs(CudaRecorder(self.device))
+
+    def _too_large(self) -> WorkError:
+        offload = (
+            "" if self._engine.can_offload else "set engine: deepspeed, which can offload the weights, or "
+        )
+        return WorkError(
+            f"out of memory on {self.device}, even with the setting {self.memory_setting}; {offload}lower "
+            "params.batch_size or backbone.max_length, or raise memory.limit_gib or workers.gpu_share"
+        )
+
+
+def _rounded(adapter: Adapter, dtype: torch.dtype) -> Adapter:
+    """Scoring mixes modules for every row, and needs no gradients: it does so at the network's precision."""
+    weights = None if adapter.weights is None else adapter.weights.to(dtype)
+    return replace(adapter, bank=tuple(tensor.to(dtype) for tensor in adapter.bank), weights=weights)
+
+
+def _generator(device: torch.device) -> torch.Generator:
+    return torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
+
+
+def _attention_kernels(device: torch.device) -> AbstractContextManager:
+    """The same kernel on every card. cuDNN's would plan anew for each shape, and tight batches have many."""
+    if device.type == "cuda":
+        return sdpa_kernel([SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
+    return nullcontext()

@@ -1,0 +1,58 @@
+"""The ladder of settings that trade speed for memory, and how much memory there is."""
+
+import contextlib
+import re
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+GIB = 2**30
+CUDA_CONTEXT = 0.75 * GIB  # an allowance for what a process takes on a card, outside torch's allocator
+CPU_TOKENS = 2048  # larger batches only spill out of the caches
+
+
+@dataclass(frozen=True)
+class Rung:
+    name: str
+    scoring_tokens: int  # in a batch, with its prefixes and padding
+    recompute: bool = False
+    offload: bool = False
+
+
+LADDER = (
+    Rung("resident", 32768),
+    Rung("small_batches", 8192),
+    Rung("recompute", 4096, recompute=True),
+    Rung("offload", 4096, recompute=True, offload=True),
+)
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """cuBLAS, the CUDA driver and the CPU's allocator each report it in their own words."""
+    words = ("out of memory", "ALLOC_FAILED", "can't allocate memory")
+    return isinstance(error, torch.OutOfMemoryError) or any(word in str(error) for word in words)
+
+
+def allowed_fraction(total: int, limit_gib: float | None, gpu_share: float) -> float:
+    """Of a card of `total` bytes, for this process's tensors."""
+    share = total if gpu_share == 1 else max(gpu_share * total - CUDA_CONTEXT, 0)
+    return min(share, limit_gib * GIB if limit_gib else total) / total
+
+
+def take_peak(device: torch.device) -> int:
+    if device.type == "cuda":
+        peak = torch.cuda.max_memory_allocated(device)
+        torch.cuda.reset_peak_memory_stats(device)
+        return peak
+    if sys.platform == "linux":
+        with contextlib.suppress(
+            OSError, IndexError
+        ):  # some containers have neither the figure nor the reset
+            peak = 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+            Path("/proc/self/clear_refs").write_text("5")
+            return peak
+    import psutil
+
+    return psutil.Process().memory_info().rss

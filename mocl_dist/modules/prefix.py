@@ -1,0 +1,54 @@
+"""Keys and values put before those of every layer."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from mocl_dist.modules.base import Adapter, Geometry, Module, ModuleKind
+
+
+class PrefixAdapter(Adapter):
+    """The bank is the last prefix, [layers, 2, length, inner], then any others, [layers, modules, 2, ...].
+
+    The last is apart because it alone trains: the others then need no room for gradients.
+    """
+
+    @cached_property
+    def _layers(self) -> list[tuple[Tensor, ...]]:
+        # Indexing layer by layer would build a gradient of the whole bank's size for each layer.
+        return list(zip(*(tensor.unbind() for tensor in self.bank), strict=True))
+
+    @property
+    def prefix_length(self) -> int:
+        return self.bank[0].shape[2]
+
+    def prefix(self, layer: int) -> tuple[Tensor, Tensor]:
+        last, *others = self._layers[layer]
+        mixed = last.reshape(1, -1)
+        if self.weights is not None:
+            mixed = self.weights[:, -1:] * mixed
+            if others:
+                mixed = mixed.addmm_(self.weights[:, :-1], others[0].flatten(1))
+        keys, values = mixed.view(-1, *last.shape).unbind(1)
+        return keys, values
+
+
+class Prefix(ModuleKind):
+    def create(self, geometry: Geometry, size: int, generator: torch.Generator) -> Module:
+        return {"prefix": torch.rand(geometry.layers, 2, size, geometry.inner, generator=generator)}
+
+    def mix(self, modules: Sequence[Module], weights: Tensor | None, size: int) -> Adapter:
+        *others, last = (_fit(module["prefix"], size) for module in modules)
+        return PrefixAdapter((last, torch.stack(others, 1)) if others else (last,), weights)
+
+    def concatenate(self, modules: Sequence[Module]) -> Adapter:
+        return PrefixAdapter((torch.cat([module["prefix"] for module in modules], 2),))
+
+
+def _fit(prefix: Tensor, length: int) -> Tensor:
+    """Cut, or extended with zeros."""
+    missing = length - prefix.shape[2]
+    return pad(prefix, (0, 0, 0, missing)) if missing else prefix

@@ -1,0 +1,90 @@
+"""Tiny seeded models of the real architectures, with real tokenizers, saved for `from_pretrained`."""
+
+import string
+from itertools import product
+from pathlib import Path
+
+import torch
+import transformers
+
+# These are one token each. Any other text falls back to pairs of letters, then to single characters.
+WORDS = """
+    the a an and of to in is it was for on with this that my very not text title content answer
+    world sports business science health music film food travel weather politics good bad middle terrible
+    wonderful great happy sad positive negative neutral yes no red green blue cat dog bird fish apple
+    banana cherry card arrival linking goal match team market price rain sun
+""".split()  # noqa: SIM905
+CHARACTERS = [character for character in string.printable if not character.isspace()]
+PAIRS = ["".join(pair) for pair in product(string.ascii_lowercase, repeat=2)]
+
+
+def tiny_t5(folder: Path, seed: int = 0, **settings) -> Path:
+    """`settings` override the configuration's fields."""
+    starts = ["▁" + piece for piece in dict.fromkeys([*WORDS, *PAIRS, *CHARACTERS, ""])]
+    pieces = [(piece, -1.0) for piece in [*starts, *PAIRS, *CHARACTERS]]
+    tokenizer = transformers.T5Tokenizer(
+        [("<pad>", 0.0), ("</s>", 0.0), ("<unk>", 0.0), *pieces], extra_ids=0
+    )
+    shape = {"d_model": 64, "d_kv": 16, "num_heads": 4, "d_ff": 64, "num_layers": 2}
+    config = transformers.T5Config(vocab_size=len(tokenizer), decoder_start_token_id=0, **shape | settings)
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        torch.manual_seed(seed)
+        model = transformers.T5ForConditionalGeneration(config)
+        if not config.scale_decoder_outputs:
+            model.lm_head.weight = torch.nn.Parameter(torch.randn_like(model.shared.weight) / 8)
+        _vary_norms_and_biases(model)
+    return _save(folder, model, tokenizer)
+
+
+def tiny_flan(folder: Path, **settings) -> Path:
+    """T5 v1.1's layout: gated, with its own output layer, and stacks and widths that differ."""
+    layout = {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}
+    return tiny_t5(folder, **layout | {"num_decoder_layers": 3, "num_heads": 3} | settings)
+
+
+def tiny_bert(folder: Path, seed: int = 0, pooler: bool = True, **settings) -> Path:
+    pieces = [*WORDS, *PAIRS, *CHARACTERS, *("##" + piece for piece in [*PAIRS, *CHARACTERS])]
+    tokenizer = transformers.BertTokenizer(_numbered(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *pieces]))
+    return _tiny_encoder(folder, "bert", tokenizer, seed, pooler, {"max_position_embeddings": 512} | settings)
+
+
+def tiny_roberta(folder: Path, seed: int = 0, model_type: str = "roberta", **settings) -> Path:
+    """Or, by `model_type`, XLM-R. Its tokens are single characters."""
+    specials = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
+    if model_type == "roberta":
+        tokenizer = transformers.RobertaTokenizer(_numbered([*specials, "Ġ", *CHARACTERS]), merges=[])
+    else:
+        tokenizer = transformers.XLMRobertaTokenizer(vocab=[(p, -1.0) for p in [*specials, "▁", *CHARACTERS]])
+    layout = {"max_position_embeddings": 514, "type_vocab_size": 1}
+    return _tiny_encoder(folder, model_type, tokenizer, seed, True, layout | settings)
+
+
+def _tiny_encoder(folder, model_type, tokenizer, seed, pooler, settings) -> Path:
+    shape = {"hidden_size": 64, "num_attention_heads": 4, "intermediate_size": 64, "num_hidden_layers": 2}
+    # At the usual 0.02, attention is uniform and a prefix changes next to nothing.
+    config = transformers.AutoConfig.for_model(
+        model_type, vocab_size=len(tokenizer), initializer_range=0.1, **shape | settings
+    )
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        torch.manual_seed(seed)
+        model = transformers.AutoModel.from_config(config, add_pooling_layer=pooler)
+        model.embeddings.word_embeddings.weight *= 5  # words, not positions, should dominate
+        _vary_norms_and_biases(model)
+    return _save(folder, model, tokenizer)
+
+
+def _numbered(pieces):
+    return {piece: number for number, piece in enumerate(dict.fromkeys(pieces))}
+
+
+def _vary_norms_and_biases(model):
+    """Left at one and zero, they would hide a forward pass that forgot them."""
+    for parameter in model.parameters():
+        if parameter.ndim == 1:
+            parameter += 0.05 * torch.randn_like(parameter)
+
+
+def _save(folder, model, tokenizer) -> Path:
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return Path(folder)
