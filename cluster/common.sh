@@ -1,0 +1,32 @@
+# shellcheck shell=bash
+# Sourced by local.sh and slurm.sh: installs the package, and sets what Ray's processes inherit.
+
+checkout=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+venv=${MOCL_DIST_VENV:-$checkout/.venv}
+if [[ ! -x $venv/bin/mocl-dist ]]; then
+  "${PYTHON:-python3}" -m venv "$venv"
+  "$venv/bin/pip" install -q -c "$checkout/constraints.txt" -e "$checkout"
+fi
+PATH=$(cd "$venv/bin" && pwd):$PATH
+
+# A job gets the environment of the cluster, not that of whoever submits it.
+export MOCL_DIST_OUT=${MOCL_DIST_OUT:-$checkout/results}
+export HF_HOME=${HF_HOME:-${XDG_CACHE_HOME:-$HOME/.cache}/huggingface}
+[[ $MOCL_DIST_OUT == /* || $MOCL_DIST_OUT == *://* ]] || MOCL_DIST_OUT=$PWD/$MOCL_DIST_OUT
+
+export RAY_AUTH_MODE=token
+token=$(umask 077 && ray get-auth-token --generate)
+export RAY_AUTH_TOKEN=$token
+
+# With statistics off, a head still reports that they are off, unless it has no address to report to.
+export RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=
+
+# A head asks the cloud metadata addresses where it is, unless ~/ray_bootstrap_config.yaml exists.
+# So it gets a home with that file, and links to all that is in yours, credentials included.
+head_home=$(mktemp -d "${TMPDIR:-/tmp}/mocl-dist-home.XXXXXX")
+find "$HOME/" -mindepth 1 -maxdepth 1 ! -name ray_bootstrap_config.yaml -exec ln -s {} "$head_home" \;
+echo 'provider: {type: local}' >"$head_home/ray_bootstrap_config.yaml"
+
+# With --block, Ray's processes end when this one does, and no other cluster is touched.
+# shellcheck disable=SC2034  # the caller runs it
+start_head=(env "HOME=$head_home" ray start --head --block --dashboard-host=127.0.0.1)

@@ -1,0 +1,56 @@
+#!/usr/bin/env bash
+# Starts Ray on every node of an allocation, runs one job and ends with its status.
+# From the root of a checkout that all nodes share:
+#   sbatch [--partition=... --nodes=...] cluster/slurm.sh [python -m mocl_dist.sweep ...]
+#SBATCH --job-name=mocl-dist
+#SBATCH --nodes=2
+#SBATCH --gpus-per-node=a100:4
+#SBATCH --time=12:00:00
+# Whole nodes, because Ray uses fixed ports and counts all of a node's memory as its own.
+#SBATCH --exclusive
+#SBATCH --mem=0
+# A sweep outlives a worker's node, and resumes when it is run again.
+#SBATCH --no-kill
+#SBATCH --requeue
+#SBATCH --open-mode=append
+set -euo pipefail
+(($#)) || set -- python -m mocl_dist.sweep mtl5_t5
+
+# Slurm runs a copy of this file, so its own path does not lead to the checkout.
+# shellcheck source=cluster/common.sh
+source "$SLURM_SUBMIT_DIR/cluster/common.sh"
+export RAY_API_SERVER_ADDRESS=http://127.0.0.1:8265
+export RAY_TMPDIR=/tmp/mocl-dist-$SLURM_JOB_ID  # /tmp/ray may be another user's
+
+steps=()
+trap 'kill "${steps[@]}" 2>/dev/null || true; wait' EXIT
+
+# step NODE COMMAND...: run a command in the background, on all of one node.
+step() {
+  srun --nodes=1 --ntasks=1 --nodelist="$1" --cpu-bind=none --export=ALL \
+    --cpus-per-task="$SLURM_CPUS_ON_NODE" "${@:2}" &
+  steps+=($!)
+}
+
+# await_nodes COUNT: the driver sizes its pool from the nodes that it finds when it starts.
+await_nodes() {
+  local deadline=$((SECONDS + 300)) pid
+  until (($(ray list nodes --limit=10000 --format=yaml 2>/dev/null | grep -c 'state: ALIVE') >= $1)); do
+    for pid in "${steps[@]}"; do
+      kill -0 "$pid" 2>/dev/null || { echo "Ray failed to start on a node; see above." >&2; exit 1; }
+    done
+    ((SECONDS < deadline)) || { echo "Fewer than $1 Ray nodes were up after five minutes." >&2; exit 1; }
+    sleep 2
+  done
+}
+
+# This script runs on the first node, so it reaches the dashboard there on loopback.
+mapfile -t nodes < <(scontrol show hostnames "$SLURM_JOB_NODELIST")
+step "${nodes[0]}" "${start_head[@]}" --port=6379
+await_nodes 1
+for node in "${nodes[@]:1}"; do
+  step "$node" ray start --block --address="${nodes[0]}:6379"
+done
+await_nodes "${#nodes[@]}"
+
+ray job submit -- "$@"

@@ -1,0 +1,104 @@
+"""local.sh and slurm.sh, with stand-ins for Ray's and Slurm's commands that record their calls."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
+RAY = """
+case $1 in
+  get-auth-token) printf secret ;;
+  list) cat "$CALLS/nodes" ;;
+  job) echo "$*" >"$CALLS/job"; exit "${JOB_STATUS:-0}" ;;
+  start)
+    [[ ${NODE:-} != broken ]] || exit 1
+    { env; echo "ARGS=$*"; echo "PID=$$"; } >"$CALLS/${NODE:-local}"
+    echo 'state: ALIVE' >>"$CALLS/nodes"
+    [[ -z ${NODE:-} ]] || exec /bin/sleep 60 ;;
+esac
+"""
+SRUN = """
+while [[ $1 == --* ]]; do
+  [[ $1 != --nodelist=* ]] || export NODE=${1#*=}
+  shift
+done
+exec "$@"
+"""
+STAND_INS = {
+    "ray": RAY,
+    "mocl-dist": "",
+    "scontrol": 'tr , "\\n" <<<"$3"',
+    "srun": SRUN,
+    "sleep": "exec /bin/sleep 0.05",
+}
+
+
+@pytest.fixture
+def launch(tmp_path):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "home/.aws").mkdir(parents=True)
+    for name, body in STAND_INS.items():
+        (tmp_path / "bin" / name).write_text(f"#!/usr/bin/env bash\n{body}\n")
+        (tmp_path / "bin" / name).chmod(0o755)
+    base = dict.fromkeys(["CALLS", "TMPDIR", "MOCL_DIST_VENV"], str(tmp_path))
+    base |= {"PATH": "/usr/bin:/bin", "HOME": str(tmp_path / "home"), "SLURM_SUBMIT_DIR": str(ROOT)}
+    base |= {"SLURM_JOB_ID": "7", "SLURM_JOB_NODELIST": "n1,n2,n3", "SLURM_CPUS_ON_NODE": "4"}
+
+    def run(script, *arguments, **environment):
+        command = [ROOT / "cluster" / script, *arguments]
+        return subprocess.run(
+            command, env=base | environment, cwd=tmp_path, capture_output=True, text=True, timeout=30
+        )
+
+    return run
+
+
+def started(path):
+    return dict(line.split("=", 1) for line in path.read_text().splitlines())
+
+
+@pytest.mark.parametrize(("script", "node"), [("local.sh", "local"), ("slurm.sh", "n1")])
+def test_the_head_is_private_and_knows_where_results_go(launch, tmp_path, script, node):
+    result = launch(script)
+    head = started(tmp_path / node)
+    assert result.returncode == 0
+    assert {"--head", "--block", "--dashboard-host=127.0.0.1"} <= set(head["ARGS"].split())
+    assert (head["RAY_AUTH_MODE"], head["RAY_AUTH_TOKEN"]) == ("token", "secret")
+    assert "secret" not in result.stdout + result.stderr + head["ARGS"]
+    assert head["MOCL_DIST_OUT"] == str(ROOT / "results")
+    assert head["HF_HOME"] == str(tmp_path / "home/.cache/huggingface")
+
+
+def test_the_head_asks_no_cloud_and_keeps_the_users_credentials(launch, tmp_path):
+    launch("local.sh")
+    head = started(tmp_path / "local")
+    assert Path(head["HOME"], "ray_bootstrap_config.yaml").is_file()
+    assert head["RAY_USAGE_STATS_REPORT_URL"] == ""
+    assert Path(head["HOME"], ".aws").samefile(tmp_path / "home/.aws")
+    assert [path.name for path in (tmp_path / "home").iterdir()] == [".aws"]
+
+
+@pytest.mark.parametrize(("given", "used"), [("out", "{}/out"), ("/a b", "/a b"), ("s3://b/k", "s3://b/k")])
+def test_the_output_location_never_depends_on_where_a_job_runs(launch, tmp_path, given, used):
+    launch("local.sh", MOCL_DIST_OUT=given)
+    assert started(tmp_path / "local")["MOCL_DIST_OUT"] == used.format(tmp_path)
+
+
+def test_slurm_runs_the_main_job_and_ends_with_its_status_and_no_process_left(launch, tmp_path):
+    assert launch("slurm.sh", JOB_STATUS="1").returncode == 1
+    assert (tmp_path / "job").read_text() == "job submit -- python -m mocl_dist.sweep mtl5_t5\n"
+    for node in ("n2", "n3"):
+        assert started(tmp_path / node)["ARGS"] == "start --block --address=n1:6379"
+    for node in ("n1", "n2", "n3"):
+        with pytest.raises(ProcessLookupError):
+            os.kill(int(started(tmp_path / node)["PID"]), 0)
+
+
+def test_slurm_submits_nothing_when_a_node_fails_to_start(launch, tmp_path):
+    result = launch("slurm.sh", SLURM_JOB_NODELIST="n1,broken")
+    assert result.returncode == 1
+    assert "Ray failed to start on a node" in result.stderr
+    assert not (tmp_path / "job").exists()
