@@ -66,6 +66,7 @@ def _by_row(traces: list[Trace], labels: Sequence[str], x: dict[str, Any], heigh
         "ticktext": [_text(label) for label in labels],
         "range": [len(labels) - 0.5, -0.5],
         "showgrid": False,
+        "ticklabelstandoff": 8,
     }
     drawn = figure(traces, x, rows)
     drawn["layout"]["height"] = height

@@ -10,7 +10,6 @@ METRIC_NAMES = {
     "accuracy": "accuracy",
     "weighted_f1": "weighted F1",
     "mixed": "each task's own metric",
-    "strict": "strict score",
 }
 REVEALED = (
     "The tasks' field names or templates differ, so an input can give its task away. "
@@ -36,7 +35,9 @@ def legend(scores: Scores, rows: list[list[Cell]]) -> list[str]:
     if HINDSIGHT in marks and scores.is_hindsight("tuned", [1]):
         notes.append(f"{HINDSIGHT} Hindsight: the joint search saw every task at once.")
     elif HINDSIGHT in marks:
-        notes.append(f"{HINDSIGHT} Hindsight: tuned on order 1, which shows the tasks in another sequence.")
+        notes.append(
+            f"{HINDSIGHT} Hindsight: tuned on order 1, which met tasks that other orders meet later."
+        )
     if NOT_COMPARABLE in marks:
         notes.append(f"{NOT_COMPARABLE} Not comparable: this sweep departs from the published settings.")
     if any(number.value is None for number in numbers):
@@ -55,14 +56,12 @@ def _published(value: float | None, manifest: Manifest) -> Cell:
 
 
 def _measure(scores: Scores, variants: list[Variant]) -> str:
-    known, routed = (METRIC_NAMES[scores.metric(router)] for router in ("known", "any"))
-    routers = {variant.router for variant in variants}
-    what = known if "known" in routers else routed
-    if known != routed and "known" in routers and len(routers) > 1:
-        what += f" ({routed} under a router)"
+    what = METRIC_NAMES[scores.metric("known")]
+    if any(scores.metric(variant.router) == "strict" for variant in variants):
+        what += " (strict under a router: task and label both right)"
     seeds = len(scores.spec.seeds)
     spread = f"± is the 95% interval over {seeds} seeds." if seeds > 1 else "One seed gives no interval."
-    return f"Mean over the test tasks after the last one, in points of {what}. {spread}"
+    return f"Mean test score after the last task, in points of {what}. {spread}"
 
 
 def scores_table(

@@ -17,8 +17,11 @@ STATES = {
 
 def warning(scores: Scores, manifest: Manifest) -> str:
     """Empty when the results are whole."""
-    runs = [(method, config) for method in scores.spec.methods for config in scores.configs]
-    counts = [scores.finished(scores.first_variant(*run)) for run in runs]
+    counts = [
+        min(map(scores.finished, scores.variants_of(method, config)))
+        for method in scores.spec.methods
+        for config in scores.configs
+    ]
     finished, expected = map(sum, zip(*counts, strict=True))
     gaps = f" Missing: {expected - finished} of {counted(expected, 'final run')}." * (finished < expected)
     return (STATES[manifest.state] + gaps).strip()
@@ -37,7 +40,8 @@ def _scores_in_words(scores: Scores) -> str:
     if not parts:
         return f"There is no average for {method} yet."
     metric = METRIC_NAMES[scores.metric("known")]
-    return f"With the given parameters, {method} scores {', '.join(parts)}, in points of {metric}."
+    listed = " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+    return f"With the given parameters, {method} scores {listed}, in points of {metric}."
 
 
 def sections(tables: Tables, scores: Scores, manifest: Manifest) -> list[Section]:

@@ -23,7 +23,7 @@ def cost(manifest: Manifest) -> Table:
     rows: list[list[Cell]] = [
         [label, Number(seconds[name] / 3600, ",.2f"), count(seconds[name])] for name, label in COSTS.items()
     ]
-    notes = [f"On {manifest.device}, over every invocation that trained a stage of this sweep."]
+    notes = [f"On {manifest.device}, whichever invocation spent it."]
     return Table("Device time", ["Work", "Hours", "Seconds"], rows, notes=notes)
 
 

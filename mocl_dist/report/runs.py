@@ -1,11 +1,12 @@
 """Inside the final runs: scores after each task, composition weights, routes and stored modules."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import product
 
 from mocl_dist.report import charts
 from mocl_dist.report.comparison import average, legend
-from mocl_dist.report.model import Block, Cell, Chart, Number, Row, Table, count, grouped
-from mocl_dist.results.statistics import Scores, Tables, Variant, whole_mean
+from mocl_dist.report.model import Block, Cell, Chart, Number, Row, Table, count, grouped, points
+from mocl_dist.results.statistics import Scores, Tables, Variant, over_seeds, whole_mean
 
 RUN = ("method", "config", "order")
 
@@ -31,7 +32,7 @@ def _heat_map(
     return Table(title, [corner, *tasks], rows, notes=[note], heat_map=True)
 
 
-def score_matrix(scores: Scores, variant: Variant, order: int) -> Table:
+def _score_matrix(scores: Scores, variant: Variant, order: int) -> Table:
     tasks = scores.orders[order]
 
     def shares(last: str, task: str) -> Iterator[float | None]:
@@ -42,7 +43,7 @@ def score_matrix(scores: Scores, variant: Variant, order: int) -> Table:
     return _heat_map("Scores after each task", "After", note, tasks, shares)
 
 
-def weights_matrix(rows: list[Row], tasks: list[str], seeds: list[int]) -> Table:
+def _weights_matrix(rows: list[Row], tasks: list[str], seeds: list[int]) -> Table:
     weights = {(row["seed"], row["task"], row["module"]): row["weight"] for row in rows}
     scored = {(seed, task) for seed, task, _ in weights}
 
@@ -54,7 +55,7 @@ def weights_matrix(rows: list[Row], tasks: list[str], seeds: list[int]) -> Table
     return _heat_map("Composition weights", "Task", note, tasks, shares)
 
 
-def routes_matrix(router: str, rows: list[Row], tasks: list[str], seeds: list[int]) -> Table:
+def _routes_matrix(router: str, rows: list[Row], tasks: list[str], seeds: list[int]) -> Table:
     sent = {(row["seed"], row["task"], row["routed_task"]): row["rows"] for row in rows}
     totals = {key: sum(row["rows"] for row in each) for key, each in grouped(rows, "seed", "task").items()}
 
@@ -89,38 +90,54 @@ def _kept_table(stages: list[Row], tasks: list[str], seeds: list[int]) -> Table:
                 count(whole_mean(stage["parameters"] for stage in each)),
             ]
         )
-    columns = ["Task", f"Seeds that kept it (of {len(seeds)})", "Weight", "Threshold", "Parameters"]
+    columns = ["Task", f"Kept (of {len(seeds)})", "Weight", "Threshold", "Parameters"]
     return Table(
-        "Modules kept", columns, rows, notes=["A module whose weight is under the threshold is dropped."]
+        "Modules kept",
+        columns,
+        rows,
+        notes=["Kept counts seeds. A module is dropped when its weight is under the threshold."],
     )
+
+
+def _task_scores(scores: Scores, variants: list[Variant], order: int) -> Table:
+    tasks, seeds = scores.orders[order], scores.spec.seeds
+
+    def final(variant: Variant, task: str) -> Number:
+        metric = scores.metric(variant.router)
+        return points(
+            over_seeds(scores.score(variant, order, seed, len(tasks), task, metric) for seed in seeds)
+        )
+
+    columns = [each.router + " (strict)" * (scores.metric(each.router) == "strict") for each in variants]
+    rows: list[list[Cell]] = [[task, *(final(variant, task) for variant in variants)] for task in tasks]
+    return Table("Final scores by task and router", ["Task", *columns], rows)
 
 
 def run_views(tables: Tables, scores: Scores) -> dict[str, list[Block]]:
     """Means over the seeds, for each method, config and order that has results."""
     seeds = scores.spec.seeds
-    started = {tuple(row.values()) for row in tables["scores"].group_by(RUN).aggregate([]).to_pylist()}
+    started = grouped(tables["scores"].select(RUN).to_pylist(), *RUN)
     weights = grouped(tables["weights"].to_pylist(), *RUN)
     routes = grouped(tables["routes"].to_pylist(), *RUN, "router")
     stages = grouped(_run_stages(tables), *RUN)
     views: dict[str, list[Block]] = {}
-    for variant in scores.variants:
-        for order, tasks in scores.orders.items():
-            if (run := (variant.method, variant.config, order)) not in started:
-                continue
-            label = f"{variant.method}, {variant.config}, order {order}"
-            blocks = views.setdefault(
-                label + " (hindsight)" * scores.is_hindsight(variant.config, [order]), []
-            )
-            if variant.router != "known":
-                blocks.append(
-                    routes_matrix(variant.router, routes.get((*run, variant.router), []), tasks, seeds)
-                )
-                continue
-            blocks.append(score_matrix(scores, variant, order))
-            if run in weights:
-                blocks.append(weights_matrix(weights[run], tasks, seeds))
-            if variant.method == "mocl" and any(stage["prune_threshold"] for stage in stages.get(run, [])):
-                blocks.append(_kept_table(stages[run], tasks, seeds))
+    for method, config, order in product(scores.spec.methods, scores.configs, scores.orders):
+        if (run := (method, config, order)) not in started:
+            continue
+        tasks, variants = scores.orders[order], scores.variants_of(method, config)
+        blocks: list[Block] = [_task_scores(scores, variants, order)]
+        blocks += [_score_matrix(scores, each, order) for each in variants if each.router == "known"]
+        if run in weights:
+            blocks.append(_weights_matrix(weights[run], tasks, seeds))
+        blocks += [
+            _routes_matrix(each.router, routes.get((*run, each.router), []), tasks, seeds)
+            for each in variants
+            if each.router != "known"
+        ]
+        if method == "mocl" and any(stage["prune_threshold"] for stage in stages.get(run, [])):
+            blocks.append(_kept_table(stages[run], tasks, seeds))
+        hindsight = " (hindsight)" * scores.is_hindsight(config, [order])
+        views[f"{method}, {config}, order {order}{hindsight}"] = blocks
     return views
 
 
@@ -161,7 +178,7 @@ def storage(tables: Tables, scores: Scores) -> list[Block]:
             symbol=["circle" if config == "given" else "diamond" for config, _, _ in drawn],
         )
         traces.append(trace | {"error_y": charts.error_bars((score for _, _, score in drawn), colour)})
-    notes = ["Means over the runs. Parameters are those of the modules.", *legend(scores, rows)]
+    notes = ["Means over the runs. Scores are with the task known, except for epi.", *legend(scores, rows)]
     table = Table("Stored modules", ["Method", "Config", "Modules", "Parameters", "Score"], rows, 2, notes)
     x = charts.axis("stored parameters") | {"rangemode": "tozero"}
     figure = charts.figure(traces, x, charts.axis("test score"))

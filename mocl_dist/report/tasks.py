@@ -46,6 +46,12 @@ def _against_parameters(task: str, trials: list[Row], search: SearchSpec) -> Ite
         yield Chart(f"Score against {label}", figure)
 
 
+def _importances(rows: list[Row]) -> Chart:
+    shares: dict[str, float] = {row["parameter"]: row["importance"] for row in rows}
+    named = {PARAMETER_NAMES.get(name, name): share for name, share in shares.items()}
+    return Chart("Importance of each parameter", charts.bars(named, "importance"))
+
+
 def _history(trials: list[Row], search: SearchSpec) -> Chart:
     places = [(trial["trial"], None if trial["value"] is None else 100 * trial["value"]) for trial in trials]
     complete = [
@@ -118,8 +124,7 @@ def task_views(tables: Tables, spec: SweepSpec) -> dict[str, list[Block]]:
             if spec.search and (trials := studies.get((method, task))):
                 blocks += _against_parameters(task, trials, spec.search)
                 if shares := importances.get((method, task)):
-                    values = {row["parameter"]: row["importance"] for row in shares}
-                    blocks.append(Chart("Importance of each parameter", charts.bars(values, "importance")))
+                    blocks.append(_importances(shares))
                 blocks += [_history(trials, spec.search), *_trial_curves(trials, epochs)]
             blocks += _final_curves(task, spec, runs.get((method, task), []), epochs)
             if blocks:

@@ -48,9 +48,13 @@ def edge(value: float, dimension: Range | list[Any]) -> str | None:
     return "at the upper edge of" if place >= 1 - margin else None
 
 
+def _shown(value: float | None) -> Number:
+    return Number(value, "d" if isinstance(value, int) else ".3g")
+
+
 def _edges(winner: Row, search: SearchSpec) -> list[str]:
     return [
-        f"{PARAMETER_NAMES[name].lower()} {value:.3g} is {place} the space"
+        f"{PARAMETER_NAMES[name]} {_shown(value)} is {place} the space"
         for name, dimension in search.space.of(winner["task"]).items()
         if (value := setting(winner, name)) is not None and (place := edge(value, dimension))
     ]
@@ -88,9 +92,9 @@ def verdict(tables: Tables, scores: Scores, search: SearchSpec) -> list[str]:
         sentences.append("This is hindsight: the joint search saw every task at once.")
     winners = [trial for trial in tables["trials"].to_pylist() if trial["winner"]]
     if tasks := dict.fromkeys(winner["task"] for winner in winners if _edges(winner, search)):
+        named = ", ".join(tasks) if len(tasks) <= 4 else f"{len(tasks)} tasks"
         sentences.append(
-            f"The winner lies at or beyond the edge of the space for {', '.join(tasks)}; "
-            "a wider space may do better."
+            f"The winner lies at or beyond the edge of the space for {named}; a wider space may do better."
         )
     return sentences
 
@@ -102,7 +106,8 @@ def winners_table(tables: Tables, scores: Scores, search: SearchSpec) -> Table:
     wanted = {"lr"} | {name for task in spec.orders[0] for name in search.space.of(task)}
     wanted |= {SIZE_FIELDS[spec.params.of(task, method).module] for method, task in pairs}
     parameters = [name for name in PARAMETER_NAMES if name in wanted]
-    rows, notes = [], []
+    rows = []
+    at_edge: dict[str, list[str]] = {}
     for method, task in pairs:
         trials = studies.get((method, task), [])
         winner = next((trial for trial in trials if trial["winner"]), None)
@@ -110,17 +115,17 @@ def winners_table(tables: Tables, scores: Scores, search: SearchSpec) -> Table:
         row: list[Cell] = [method, task] if several else [task]
         for name in parameters:
             value = setting(winner, name) if winner else None
-            style = "d" if isinstance(value, int) else ".3g"
-            row.append("" if winner and value is None else Number(value, style))
+            row.append("" if winner and value is None else _shown(value))
         row += [Number(task_score(trial, search) if trial else None) for trial in (winner, given)]
         rows.append([*row, count(len(trials))])
-        if winner and (edges := _edges(winner, search)):
-            notes.append(f"For {task}{f' ({method})' * several}, {' and '.join(edges)}.")
-    notes.insert(0, "Validation scores chose the winners, so they flatter them. Only test scores are fair.")
+        for finding in _edges(winner, search) if winner else []:
+            at_edge.setdefault(finding, []).append(task + f" ({method})" * several)
+    notes = ["Validation scores chose the winners, and so flatter them. As given is trial 0."]
+    notes += [f"{finding} for {', '.join(tasks)}." for finding, tasks in at_edge.items()]
     if untuned := [task for task in spec.tasks if task not in spec.orders[0]]:
         notes.append(f"Not in order 1, and so not tuned: {', '.join(untuned)}.")
     columns = [*["Method"] * several, "Task", *(PARAMETER_NAMES[name] for name in parameters)]
-    columns += ["Validation", "Validation as given", "Trials"]
+    columns += ["Validation", "As given", "Trials"]
     return Table("Best parameters for each task", columns, rows, 1 + several, notes)
 
 

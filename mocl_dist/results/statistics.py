@@ -85,9 +85,12 @@ class Scores:
             if row["value"] is not None and math.isfinite(row["value"])
         }
 
+    def variants_of(self, method: str, config: str) -> list[Variant]:
+        return [each for each in self.variants if (each.method, each.config) == (method, config)]
+
     def first_variant(self, method: str, config: str) -> Variant:
         """With the task known, for every method that can be told the task."""
-        return next(each for each in self.variants if (each.method, each.config) == (method, config))
+        return self.variants_of(method, config)[0]
 
     def metric(self, router: str) -> str:
         """What the headline measures. "mixed" is a mean of each task's own metric."""

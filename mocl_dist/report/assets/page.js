@@ -5,7 +5,7 @@ const axis = {
   gridcolor: "#eceff2",
   zeroline: false,
   minorloglabels: "complete",
-  title: { standoff: 8 },
+  title: { standoff: 8, font: { size: 12 } },
 };
 const template = {
   layout: {
