@@ -36,7 +36,7 @@ def legend(scores: Scores, rows: list[list[Cell]]) -> list[str]:
         notes.append(f"{HINDSIGHT} Hindsight: the joint search saw every task at once.")
     elif HINDSIGHT in marks:
         notes.append(
-            f"{HINDSIGHT} Hindsight: tuned on order 1, which met tasks that other orders meet later."
+            f"{HINDSIGHT} Hindsight: tuned on order 1, so other orders gain from tasks still to come."
         )
     if NOT_COMPARABLE in marks:
         notes.append(f"{NOT_COMPARABLE} Not comparable: this sweep departs from the published settings.")
