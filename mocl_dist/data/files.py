@@ -18,13 +18,7 @@ from mocl_dist.data.grids import read_delimited, read_workbook
 from mocl_dist.data.json_rows import read_json
 from mocl_dist.data.text_files import BATCH_ROWS, read_lines, to_batches
 from mocl_dist.errors import InputError
-
-
-def locate(path: str | os.PathLike[str]) -> Path | None:
-    """The file as it exists: gzipped or not."""
-    name = os.fspath(path)
-    other = name.removesuffix(".gz") if name.endswith(".gz") else f"{name}.gz"
-    return next((Path(each) for each in (name, other) if os.path.exists(each)), None)  # noqa: PTH110
+from mocl_dist.spec.loading import locate
 
 
 def read_batches(

@@ -77,12 +77,13 @@ def shortfalls(sizes: Sizes, classes: Sequence[str], data: DataSpec) -> Iterator
         ("training", sizes.train, sizes.train_is_short | (sizes.train == 0)),
         ("validation", sizes.validation, sizes.validation_is_short),
     ):
-        smallest = sorted(np.flatnonzero(is_short), key=lambda number: got[number])
+        smallest = sorted(np.flatnonzero(is_short).tolist(), key=lambda number: got[number])
         if smallest and split == "training" and data.train_rows and not data.train_per_class:
             yield f"training gets {counted(got.sum(), 'row')}, short of the {data.train_rows:,} asked for"
         elif smallest:
             examples = listed([f'"{classes[number]}" gets {got[number]:,}' for number in smallest])
-            yield f"{counted(len(smallest), 'class', 'es')} too small for the {split} rows asked for: {examples}"
+            count = counted(len(smallest), "class", "es")
+            yield f"{count} too small for the {split} rows asked for: {examples}"
 
 
 def confusable_words(words: Sequence[str], tokens: Sequence[tuple[int, ...]]) -> Iterator[str]:

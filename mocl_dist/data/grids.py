@@ -55,7 +55,7 @@ def read_delimited(
     dialect: dict[str, object] = {"skipinitialspace": spaced and len(header.names) > 1, "strict": True}
     if delimiter == "\t" and not _parses(rows(delimiter, **dialect)):
         dialect["quoting"] = csv.QUOTE_NONE  # many programs write tab-separated text without quoting
-    body = islice(rows(delimiter, **dialect), header.start, None)
+    body: Iterable[Row] = islice(rows(delimiter, **dialect), header.start, None)
     if len(header.names) == 1 and columns is None:  # nothing to separate, so nothing was quoted
         body = ((line, [delimiter.join(cells)]) for line, cells in body)
     yield from _tabulate(header, body, wanted)

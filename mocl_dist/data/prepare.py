@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +21,7 @@ CHUNK_ROWS = 1024
 MAX_CHARACTERS_A_TOKEN = 100  # so that a book is not tokenized for the sake of its first page
 NOTABLE_UNKNOWN_SHARE = 0.05
 
-Texts = Sequence[str] | pa.Array | pa.ChunkedArray
+Texts: TypeAlias = Sequence[str] | pa.Array | pa.ChunkedArray
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def prepare_task(
     found = [*task.findings, *shortfalls]
     if cut := sum(count for _, count in chunks):
         found.append(
-            f"max_length {max_length} cuts {cut:,} of the {len(used):,} texts used ({cut / len(used):.0%})"
+            f"max_length {max_length} cuts {cut:,} of the {len(used):,} texts used ({cut / len(used):.1%})"
         )
     if (unknown := np.mean(tokens.ids == tokenizer.unk_token_id)) > NOTABLE_UNKNOWN_SHARE:
         found.append(f"{unknown:.0%} of the tokens are unknown to the tokenizer; try a multilingual backbone")

@@ -10,13 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mocl_dist.data.columns import TEXT, find_column, text_column
-from mocl_dist.data.files import dataset_batches, locate, read_batches, read_line_file
+from mocl_dist.data.files import dataset_batches, read_batches, read_line_file
 from mocl_dist.data.limits import MAX_FIELD_CHARACTERS, MAX_LABEL_CHARACTERS, MAX_ROWS
 from mocl_dist.data.rendering import Rendering
 from mocl_dist.errors import InputError, nearest
 from mocl_dist.spec import TaskSpec
+from mocl_dist.spec.loading import locate
+from mocl_dist.spec.schema import SPLITS
 
-SPLITS = ("train", "validation", "test")
 EXAMPLES = pa.schema({"row": pa.int64(), "text": TEXT, "label": TEXT})
 
 
@@ -26,16 +27,16 @@ class Split:
     table: pa.Table  # of EXAMPLES; a missing text or label is ""
 
 
-def read_splits(spec: TaskSpec, rendering: Rendering, wanted: Iterable[str]) -> dict[str, Split]:
-    """Those of the wanted splits that the task has."""
-    sources = _hub_splits(spec, wanted) if spec.hub else _file_splits(spec, wanted)
+def read_splits(spec: TaskSpec, rendering: Rendering) -> dict[str, Split]:
+    """The splits that the task has."""
+    sources = _hub_splits(spec) if spec.hub else _file_splits(spec)
     return {split: _examples(origin, batches, spec, rendering) for split, origin, batches in sources}
 
 
 _Sources = Iterator[tuple[str, str, Iterable[pa.RecordBatch]]]  # split, origin, rows
 
 
-def _hub_splits(spec: TaskSpec, wanted: Iterable[str]) -> _Sources:
+def _hub_splits(spec: TaskSpec) -> _Sources:
     import datasets
 
     try:
@@ -45,7 +46,7 @@ def _hub_splits(spec: TaskSpec, wanted: Iterable[str]) -> _Sources:
             f"{spec.hub}: cannot be loaded from the hub ({error.__cause__ or error}); "
             f"give --data-dir or local files. {spec.download or ''}".strip()
         ) from None
-    for split in wanted:
+    for split in SPLITS:
         name = getattr(spec, split)
         if name is None and split != "train" and (split != "test" or split not in splits):
             continue
@@ -54,9 +55,9 @@ def _hub_splits(spec: TaskSpec, wanted: Iterable[str]) -> _Sources:
         yield split, f"{spec.hub} ({name})", dataset_batches(splits[name])
 
 
-def _file_splits(spec: TaskSpec, wanted: Iterable[str]) -> _Sources:
+def _file_splits(spec: TaskSpec) -> _Sources:
     columns = [*spec.text.values(), spec.label, *spec.where]
-    for split in wanted:
+    for split in SPLITS:
         source = getattr(spec, split)
         # A saved DatasetDict holds a folder for each split.
         if isinstance(folder := source or spec.train, str) and locate(Path(folder, split, "state.json")):
@@ -78,8 +79,7 @@ def _file_splits(spec: TaskSpec, wanted: Iterable[str]) -> _Sources:
 def _aligned_lines(files: dict[str, str], encoding: str) -> list[pa.RecordBatch]:
     columns = {}
     for name, file in files.items():
-        values = pa.Table.from_batches(_bounded(read_line_file(file, name, encoding), file))[name]
-        columns[name] = values
+        columns[name] = pa.Table.from_batches(_bounded(read_line_file(file, name, encoding), file))[name]
     # Editors leave empty lines at the end.
     filled = [np.flatnonzero(pc.not_equal(values, "").to_numpy()) for values in columns.values()]
     rows = max((int(lines[-1]) + 1 for lines in filled if len(lines)), default=0)
@@ -131,7 +131,9 @@ def _labels(batch: pa.RecordBatch, spec: TaskSpec) -> pa.Array:
     if not pa.types.is_integer(batch.schema.field(column).type):
         return labels
     numbers = [str(number) for number in range(len(names))]
-    if spec.labels and not set(spec.labels) & set(names):  # `labels` is written in numbers
+    if spec.labels and len(spec.labels.keys() & numbers) > len(
+        spec.labels.keys() & names
+    ):  # it lists numbers
         names = numbers
     places = pc.index_in(labels, pa.array(["-1", *numbers], TEXT))
     return pc.coalesce(pa.array(["", *names], TEXT).take(places), labels)

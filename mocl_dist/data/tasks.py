@@ -11,7 +11,7 @@ from mocl_dist.data import draws, findings
 from mocl_dist.data.columns import TEXT
 from mocl_dist.data.limits import MAX_CLASSES
 from mocl_dist.data.rendering import Rendering
-from mocl_dist.data.sources import EXAMPLES, SPLITS, Split, read_splits
+from mocl_dist.data.sources import EXAMPLES, Split, read_splits
 from mocl_dist.errors import InputError, nearest
 from mocl_dist.spec import DataSpec, TaskSpec
 
@@ -50,7 +50,7 @@ def _load(name: str, spec: TaskSpec, data: DataSpec, hold_out_test: bool) -> Tas
     if spec.label in spec.text.values():
         raise InputError(f'column "{spec.label}" is the `label`, so it cannot be in `text` too')
     rendering = Rendering(dict(spec.text), spec.template, data.field_names)
-    splits = read_splits(spec, rendering, SPLITS)
+    splits = read_splits(spec, rendering)
     found: list[str] = []
     tables = {split: _usable(source, split, spec.labels, found) for split, source in splits.items()}
     train = tables["train"]
@@ -118,8 +118,8 @@ def _usable(source: Split, split: str, renames: dict[str, str] | None, found: li
         if places.null_count:
             first = pc.index(pc.is_null(places), True).as_py()
             raise InputError(
-                f'{source.origin}: {findings.first_rows(table[first : first + 1])}: the label "{labels[first]}" '
-                f"is not in `labels`, which has {findings.quoted(renames)}; add it there, or mend the row"
+                f'{source.origin}: {findings.first_rows(table.slice(first, 1))}: "{labels[first]}" '
+                f"is not in `labels` ({findings.quoted(renames)}); add it there, or mend the row"
             )
         labels = pa.array(list(renames.values()), TEXT).take(places)
     return table.set_column(EXAMPLES.get_field_index("label"), "label", labels)

@@ -43,7 +43,7 @@ def to_batches(names: Sequence[str], rows: Iterable[Sequence[str | None]]) -> It
             yield pa.record_batch(list(zip(*held, strict=True)), schema=schema)
             held = []
         held.append(row)
-    yield pa.record_batch(list(zip(*held, strict=True)) or [[] for _ in names], schema=schema)
+    yield pa.record_batch(list(zip(*held, strict=True)) or [() for _ in names], schema=schema)
 
 
 def require_few_columns(count: int) -> None:

@@ -1,6 +1,6 @@
 """The sweep file: its schema, presets and overrides."""
 
-from mocl_dist.spec.loading import load_sweep, preset_names
+from mocl_dist.spec.loading import load_sweep, preset_names, read_preset
 from mocl_dist.spec.schema import (
     BackboneSpec,
     Compose,
@@ -25,4 +25,5 @@ __all__ = [
     "TaskSpec",
     "load_sweep",
     "preset_names",
+    "read_preset",
 ]

@@ -44,6 +44,8 @@ def build(model: type[Model], fields: Any, path: FieldPath = ()) -> Model:
         problem = f'"{value}" cannot name a folder; use letters, digits, spaces and _ . + -'
     elif error["type"] in ("model_type", "dict_type"):
         problem = f"expected a mapping, as in {{key: value}}; got {value!r:.80}"
+    elif error["type"] == "string_type" and isinstance(value, dict):
+        problem = "expected text; put quotation marks around a value that starts with { or holds a colon"
     else:
         problem = f"{error['msg'].lower()}; got {value!r:.80}"
     raise FieldError(path + place, problem)

@@ -2,15 +2,15 @@
 
 import logging
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from mocl_dist.errors import InputError, nearest
 from mocl_dist.spec.checks import FieldError, validate
-from mocl_dist.spec.overrides import merge, parse_override
-from mocl_dist.spec.schema import Params, Source, SweepSpec
+from mocl_dist.spec.overrides import lay_over, mapping_at, parse_override
+from mocl_dist.spec.schema import SPLITS, Params, Settings, Source, SweepSpec
 from mocl_dist.spec.yaml_text import MAX_CHARACTERS, parse
 
 log = logging.getLogger(__name__)
@@ -18,7 +18,6 @@ log = logging.getLogger(__name__)
 _PACKAGE = Path(__file__).resolve().parents[1]
 # Inside the package in a wheel, and beside it in a checkout.
 PRESETS = _PACKAGE / "sweeps" if (_PACKAGE / "sweeps").is_dir() else _PACKAGE.parent / "sweeps"
-SPLITS = ("train", "validation", "test")
 COMMAND_LINE = "command line"
 
 
@@ -50,31 +49,53 @@ def load_sweep(
     data_dir: str | os.PathLike[str] | None = None,
 ) -> SweepSpec:
     """The result stands alone: every default is filled in, and every path is absolute."""
-    path = _find(os.fspath(name_or_file), Path(), "")
+    spec, layers = _read(_find(os.fspath(name_or_file), Path(), ""), overrides)
+    _warn_of_surprises(spec, layers)
+    return _with_absolute_paths(spec, layers, None if data_dir is None else _path(os.fspath(data_dir)))
+
+
+def read_preset(name: str) -> SweepSpec:
+    """A preset's settings, to show or compare. It needs no data, and its paths are as written."""
+    if name not in preset_names():
+        raise InputError(f'"{name}" is not a preset; {nearest(name, preset_names())}')
+    return _read(PRESETS / f"{name}.yaml", ())[0]
+
+
+def locate(path: str | os.PathLike[str]) -> Path | None:
+    """The file as it exists: gzipped or not."""
+    name = os.fspath(path)
+    other = name.removesuffix(".gz") if name.endswith(".gz") else f"{name}.gz"
+    return next((Path(each) for each in (name, other) if os.path.exists(each)), None)  # noqa: PTH110
+
+
+def _read(path: Path, overrides: Sequence[str]) -> tuple[SweepSpec, list[Layer]]:
     layers = _read_layers(path, ())
     fields: dict[str, Any] = {}
     for layer in layers:
-        fields = merge(fields, layer.fields)
+        fields = lay_over(fields, layer.fields)
     fields["name"] = layers[-1].fields.get("name") or path.stem  # never inherited: it names the output
     for argument in overrides:
-        tasks = fields.get("tasks")
-        change = parse_override(argument, tasks if isinstance(tasks, dict) else ())
-        layers.append(Layer(COMMAND_LINE, Path(), change))
-        fields = merge(fields, change)
-
-    def origin(*field: str | int) -> Layer:
-        return max(reversed(layers), key=lambda layer: layer.depth_of(field))
-
+        layers.append(Layer(COMMAND_LINE, Path(), parse_override(argument, mapping_at(fields, "tasks"))))
+        fields = lay_over(fields, layers[-1].fields)
+    fields.setdefault("name", path.stem)
     try:
-        spec = validate(fields)
+        return validate(fields), layers
     except FieldError as error:
-        raise InputError(f"{origin(*error.path).source}: {error}") from None
-    _warn_of_surprises(spec, layers)
-    return _with_absolute_paths(spec, origin, None if data_dir is None else Path(data_dir).expanduser())
+        raise InputError(f"{_origin(layers, *error.path).source}: {error}") from None
+
+
+def _origin(layers: list[Layer], *field: str | int) -> Layer:
+    return max(reversed(layers), key=lambda layer: layer.depth_of(field))
+
+
+def _path(text: str) -> Path:
+    if "\0" in text:
+        raise InputError(f"{text!r}: not a path; use single quotation marks around backslashes")
+    return Path(os.path.expanduser(text))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
 
 
 def _find(name: str, folder: Path, context: str) -> Path:
-    for path in (folder / Path(name).expanduser(), PRESETS / f"{name}.yaml"):
+    for path in (folder / _path(name), PRESETS / f"{name}.yaml"):
         if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on an overlong name)
             return path
     raise InputError(f'{context}"{name}" is neither a file nor a preset; {nearest(name, preset_names())}')
@@ -105,47 +126,53 @@ def _warn_of_surprises(spec: SweepSpec, layers: list[Layer]) -> None:
     for layer in layers:
         if layer.source == COMMAND_LINE:
             for name in Params.model_fields:
-                shadows = [task for task, settings in spec.params.tasks.items() if name in settings]
-                if shadows and layer.depth_of(("params", name)) == 2:
-                    log.warning(
-                        "params.%s does not reach %s, set under params.tasks; add params.tasks=null for all",
-                        name,
-                        ", ".join(shadows),
-                    )
+                if layer.depth_of(("params", name)) == 2:
+                    _warn_of_shadows(name, "params.tasks", spec.params.tasks)
+                    for method, settings in spec.params.methods.items():
+                        _warn_of_shadows(name, f"params.methods.{method}", settings)
     last_orders = max((n for n, layer in enumerate(layers) if "orders" in layer.fields), default=0)
     for layer in layers[last_orders:]:
-        for task, fields in (layer.fields.get("tasks") or {}).items():
+        for task, fields in mapping_at(layer.fields, "tasks").items():
             if fields is not None and task not in spec.tasks:
                 log.warning('%s: task "%s" is in no order, so it is left out', layer.source, task)
 
 
-def _with_absolute_paths(spec: SweepSpec, origin: Callable[..., Layer], data_dir: Path | None) -> SweepSpec:
-    """Paths are relative to the file that gives them, or to --data-dir for all but the presets' own."""
+def _warn_of_shadows(name: str, section: str, by_task: dict[str, Settings]) -> None:
+    if tasks := ", ".join(task for task, settings in by_task.items() if name in settings):
+        log.warning(
+            "params.%s does not reach %s, set under %s; add %s=null for all", name, tasks, section, section
+        )
+
+
+def _with_absolute_paths(spec: SweepSpec, layers: list[Layer], data_dir: Path | None) -> SweepSpec:
+    """A relative path is looked for under --data-dir, then beside the file that gives it."""
     if data_dir is not None and not data_dir.is_dir():
         raise InputError(f"--data-dir: {data_dir} is not a folder")
 
-    def absolute(folder: Path, path: str | dict[str, str]) -> Any:
+    def absolute(folders: list[Path], path: str | dict[str, str]) -> Any:
         if isinstance(path, dict):
-            return {column: absolute(folder, file) for column, file in path.items()}
-        return str((folder / Path(path).expanduser()).resolve())
+            return {column: absolute(folders, file) for column, file in path.items()}
+        places = [os.path.realpath(folder / _path(path)) for folder in folders]
+        return next((place for place in places if locate(place)), places[0])
 
     tasks = {}
     for name, task in spec.tasks.items():
-        use_local = data_dir is not None and task.local is not None
-        source: Source = task.local if use_local and task.local else task
-        update = {field: getattr(source, field) for field in Source.model_fields} | {"local": None}
+        source: Source = task.local if data_dir is not None and task.local else task
+        update: dict[str, Any] = {field: getattr(source, field) for field in Source.model_fields} | {
+            "local": None
+        }
         if source.hub is None and source.train is None:
             way_out = "give --data-dir" if task.local else "give a file, or `hub`"
-            where = f"{origin('tasks', name).source}: tasks.{name}.train"
+            where = f"{_origin(layers, 'tasks', name).source}: tasks.{name}.train"
             raise InputError(f"{where}: no data; {way_out}. {task.download or ''}".strip())
         for split in SPLITS:
             if source.hub is None and update[split] is not None:
-                folder = origin("tasks", name, split).folder
-                if data_dir is not None and (use_local or folder != PRESETS):
-                    folder = data_dir
-                update[split] = absolute(folder, update[split])
+                folders = [_origin(layers, "tasks", name, split).folder]
+                if data_dir is not None and (task.local or folders != [PRESETS]):  # a preset's own files stay
+                    folders.insert(0, data_dir)
+                update[split] = absolute(folders, update[split])
         tasks[name] = task.model_copy(update=update)
-    folder = origin("backbone", "model").folder / Path(spec.backbone.model).expanduser()
+    folder = _origin(layers, "backbone", "model").folder / _path(spec.backbone.model)
     model = str(folder.resolve()) if os.path.isdir(folder) else spec.backbone.model  # noqa: PTH112
     return spec.model_copy(
         update={"tasks": tasks, "backbone": spec.backbone.model_copy(update={"model": model})}

@@ -22,6 +22,7 @@ Seed = Annotated[int, Field(ge=0, lt=2**63)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 Settings = dict[str, Any]  # some fields of Params, checked by `checks`
 OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+SPLITS = ("train", "validation", "test")
 SIZE_FIELDS = {"prefix": "prefix_length", "lora": "rank"}  # what sizes each kind of module
 
 
@@ -32,7 +33,7 @@ class Section(BaseModel):
 class BackboneSpec(Section):
     model: str = "google-t5/t5-small"  # a hub id or a folder
     revision: str | None = None
-    max_length: int = Field(128, ge=4, le=8192)
+    max_length: int = Field(default=128, ge=4, le=8192)
     precision: Literal["auto", "bf16", "fp32"] = "auto"
     pooling: Literal["mean", "cls", "pooler"] = "mean"  # what an encoder's head reads
 
@@ -53,7 +54,7 @@ class Source(Section):
     train: str | dict[str, str] | None = None
     validation: str | dict[str, str] | None = None
     test: str | dict[str, str] | None = None
-    columns: list[str] | None = None  # the columns of a file that has no header
+    columns: list[str] | None = Field(default=None, min_length=1)  # the columns of a file that has no header
     encoding: str = "utf-8"
     # {name shown to the model: column}; a list shows each column under its own name.
     text: dict[str, str] = {"text": "text"}
@@ -102,9 +103,9 @@ class Params(Section):
 
     lr: PositiveFloat = 0.05
     module: Literal["prefix", "lora"] = "prefix"
-    prefix_length: int = Field(20, ge=1, le=4096)
-    rank: int = Field(8, ge=1, le=1024)
-    prune_threshold: float = Field(0.0, ge=0, le=1)
+    prefix_length: int = Field(default=20, ge=1, le=4096)
+    rank: int = Field(default=8, ge=1, le=1024)
+    prune_threshold: float = Field(default=0.0, ge=0, le=1)
     epochs: PositiveInt = 40
     patience: PositiveInt = 5
     batch_size: PositiveInt = 8
@@ -112,6 +113,10 @@ class Params(Section):
     @property
     def size(self) -> int:
         return getattr(self, SIZE_FIELDS[self.module])
+
+    def reads(self, field: str) -> bool:
+        """False for the size of another kind of module."""
+        return field == SIZE_FIELDS[self.module] or field not in SIZE_FIELDS.values()
 
 
 class ParamsSpec(Params):
@@ -167,12 +172,12 @@ class SearchSpec(Section):
     strategy: Literal["stream", "joint"] = "stream"
     sampler: Literal["tpe", "random", "grid"] = "tpe"
     sampler_seed: Seed = 0
-    trials: int = Field(16, ge=1, le=100_000)  # for each study
+    trials: int = Field(default=16, ge=1, le=100_000)  # for each study
     seconds: PositiveFloat | None = None  # for each study: no trial starts later
     concurrency: PositiveInt | None = None
     prune: bool = True
     method: Annotated[list[MethodName], OneOrMore] = []  # by default, the first of `methods`
-    seeds: list[Seed] = Field([1000], min_length=1)
+    seeds: Annotated[list[Seed], OneOrMore] = Field(default=[1000], min_length=1)
     validation_per_class: PositiveInt | None = None
     space: Space = Space(lr=Range(low=1e-3, high=0.3, log=True), prefix_length=[10, 20, 50])
 
@@ -183,11 +188,13 @@ class MemorySpec(Section):
 
 class WorkersSpec(Section):
     device: Literal["auto", "cpu", "cuda"] = "auto"
-    gpu_share: float = Field(1.0, gt=0, le=1)
+    gpu_share: float = Field(default=1.0, gt=0, le=1)
     accelerator_type: str | None = None
     idle_seconds: PositiveFloat = 120
-    retries: int = Field(2, ge=0, le=100)
-    checkpoint_seconds: float = Field(30, ge=0)  # the least time between two saves of an unfinished stage
+    retries: int = Field(default=2, ge=0, le=100)
+    checkpoint_seconds: float = Field(
+        default=30, ge=0
+    )  # the least time between two saves of an unfinished stage
 
 
 class Figure(Section):
@@ -217,11 +224,17 @@ class SweepSpec(Section):
     tasks: dict[str, TaskSpec] = Field(min_length=1, max_length=1000)
     data: DataSpec = DataSpec()
     orders: list[Annotated[list[str], Field(min_length=1)]] = []  # by default, the tasks as listed
-    seeds: list[Seed] = Field([0], min_length=1)
-    methods: Annotated[list[MethodName], OneOrMore] = Field(["mocl"], min_length=1)
+    seeds: Annotated[list[Seed], OneOrMore] = Field(default=[0], min_length=1)
+    methods: Annotated[list[MethodName], OneOrMore] = Field(default=["mocl"], min_length=1)
     routers: Annotated[list[RouterName], OneOrMore] = ["blend", "key", "gaussian"]
     compose: Compose = Compose()
     scoring: Literal["rank", "generate"] = "rank"
     params: ParamsSpec = ParamsSpec()
     search: SearchSpec | None = None
     published: Published | None = None
+
+    @field_validator("orders", mode="before")
+    @classmethod
+    def _allow_one_flat_order(cls, value: Any) -> Any:
+        is_flat = isinstance(value, list) and value and all(isinstance(task, str) for task in value)
+        return [value] if is_flat else value

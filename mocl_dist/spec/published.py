@@ -1,0 +1,87 @@
+"""How a sweep departs from the publication whose figures it shows."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from mocl_dist.spec.loading import preset_names, read_preset
+from mocl_dist.spec.schema import SIZE_FIELDS, Published, SweepSpec, TaskSpec
+
+
+def differences(spec: SweepSpec, rows: Mapping[str, Mapping[str, int]]) -> list[str]:
+    """A short phrase for each. `rows[task]` holds the sizes of its sources: "train", "test" and "all"."""
+    if spec.published is None:
+        return []
+    if spec.published.preset not in preset_names():
+        return [f'no preset "{spec.published.preset}" to compare the settings with']
+    preset = read_preset(spec.published.preset)
+    found = [*_settings(spec, preset), *_tasks(spec, preset), *_params(spec, preset)]
+    return found + list(_sizes(spec, spec.published, rows))
+
+
+def _changes(ours: Mapping[str, Any], theirs: Mapping[str, Any], section: str) -> Iterator[str]:
+    def shown(value: Any) -> str:
+        return "unset" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+    for name, value in ours.items():
+        if value != theirs[name]:
+            yield f"{section}{name} is {shown(value)}, not {shown(theirs[name])}"
+
+
+def _settings(spec: SweepSpec, preset: SweepSpec) -> Iterator[str]:
+    unstated = {"revision", "precision"}  # the publications give neither
+    for section in ("backbone", "data", "compose"):
+        ours, theirs = (getattr(each, section).model_dump(exclude=unstated) for each in (spec, preset))
+        yield from _changes(ours, theirs, f"{section}.")
+    if spec.scoring != preset.scoring:
+        yield f"scoring is {spec.scoring}, not {preset.scoring}"
+    if len(spec.seeds) != len(preset.seeds):
+        yield f"{len(spec.seeds)} seed{'s' * (len(spec.seeds) > 1)}, not {len(preset.seeds)}"
+
+
+def _tasks(spec: SweepSpec, preset: SweepSpec) -> Iterator[str]:
+    if missing := [task for task in preset.tasks if task not in spec.tasks]:
+        yield f"without {', '.join(missing)}"
+    if added := [task for task in spec.tasks if task not in preset.tasks]:
+        yield f"with {', '.join(added)} added"
+    if spec.orders != preset.orders and not missing and not added:
+        is_start = spec.orders == preset.orders[: len(spec.orders)]
+        yield f"{len(spec.orders)} of the {len(preset.orders)} orders" if is_start else "other orders"
+    for name, task in spec.tasks.items():
+        if name in preset.tasks and (fields := _changed_fields(task, preset.tasks[name])):
+            yield f"{name} has other {', '.join(fields)}"
+
+
+def _changed_fields(task: TaskSpec, theirs: TaskSpec) -> list[str]:
+    """The hub's layout and the local one are both the preset's."""
+    sources = [theirs, theirs.local or theirs]
+    layout = ("text", "label", "labels", "where")
+    changed = [name for name in layout if all(getattr(task, name) != getattr(each, name) for each in sources)]
+    if task.hub not in (None, theirs.hub) or (task.hub and task.hub_config != theirs.hub_config):
+        changed.append("hub data")
+    own = ("template", "label_words", "metric")
+    return changed + [name for name in own if getattr(task, name) != getattr(theirs, name)]
+
+
+def _params(spec: SweepSpec, preset: SweepSpec) -> Iterator[str]:
+    tasks = [task for task in spec.tasks if task in preset.tasks]
+    tasks_of: dict[str, dict[str, None]] = {}  # so that a change to every task is one phrase
+    for task in tasks:
+        for method in spec.methods:
+            ours, theirs = spec.params.of(task, method), preset.params.of(task, method)
+            unread = set(SIZE_FIELDS.values()) - {SIZE_FIELDS[ours.module]}
+            for change in _changes(ours.model_dump(exclude=unread), theirs.model_dump(), ""):
+                tasks_of.setdefault(change, {})[task] = None
+    for change, changed in tasks_of.items():
+        yield change if len(changed) == len(tasks) else f"{change} ({', '.join(changed)})"
+
+
+def _sizes(spec: SweepSpec, published: Published, rows: Mapping[str, Mapping[str, int]]) -> Iterator[str]:
+    """A larger source is no difference when a cap draws from it."""
+    data = spec.data
+    is_capped = {"train": data.train_rows or data.train_per_class, "test": data.test_rows, "all": None}
+    nouns = {"train": "training rows", "test": "test rows", "all": "rows"}
+    for task, sizes in published.rows.items():
+        for split, size in sizes.items() if task in rows else ():
+            count = rows[task][split]
+            if count < size or (count > size and not is_capped[split]):
+                yield f"{task} has {count:,} {nouns[split]}, not {size:,}"
