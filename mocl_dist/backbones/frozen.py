@@ -54,14 +54,16 @@ class FrozenBackbone:
     def loss(self, rows: Tokens, targets: Tensor, adapter: Adapter, readout: Readout) -> Tensor:
         self.between_batches()
         layout, tensors = Layout.flatten(adapter, readout.head)
-        step = partial(loss_and_gradients, partial(self._run, self.network.loss), layout)
+        step = partial(loss_and_gradients, self.network.loss, layout)
 
         def attempt() -> tuple[Tensor, ...]:
             self._set_dropout(True)
             ids, mask = padded(rows, self.network.pad_token, LENGTH_MULTIPLE if self.graphs else 1)
             wanted = self.network.targets(targets, readout, fixed_shape=self.graphs is not None)
             inputs = [*(send(tensor, self.device) for tensor in (ids, mask, wanted)), *tensors]
-            return self.graphs.run(layout, step, inputs) if self.graphs else step(*inputs)
+            return (
+                self._run(self.graphs.run, layout, step, inputs) if self.graphs else self._run(step, *inputs)
+            )
 
         value, *gradients = self._fitted(attempt)
         return KnownGradients.apply(value, gradients, *layout.trained(tensors))

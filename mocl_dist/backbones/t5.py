@@ -96,8 +96,7 @@ class T5(Network):
             hidden = self.decode(tree.paths[forks, :steps], encoded[rows], mask[rows], adapter.take(rows))
             last = hidden[torch.arange(len(rows), device=ids.device), tree.steps[forks] - 1]
             moves = tree.moves[forks]
-            # In fp32 and finite, so that even a diverged module picks a move that exists.
-            logits = self.output(last, tree.tokens).nan_to_num().masked_fill(moves == 0, -torch.inf)
+            logits = self.output(last, tree.tokens).masked_fill(moves == 0, -torch.inf)
             states[rows] = moves.gather(1, logits.argmax(-1, keepdim=True))[:, 0]
             confidence[rows] *= logits.softmax(-1).amax(-1)
             if tree.forks == 1:  # the usual case, which need not wait for the device
