@@ -104,3 +104,15 @@ def _check_encoder(spec: BackboneSpec, config: dict[str, Any], files: ModelFiles
             raise InputError(f"backbone.model: cannot read {weights}: {error}") from error
         if not any("pooler." in name for name in names):
             raise no_pooler(spec.model)
+
+
+def weight_bytes(model: ModelId) -> int:
+    """Roughly, in fp32, from the configuration alone."""
+    config = _read_config(ModelFiles.find(model.model, model.revision))
+    if model.family == "encoder":
+        width, inner = config.get("hidden_size", 768), config.get("intermediate_size", 3072)
+        layers = config.get("num_hidden_layers", 12) * (4 * width + 2 * inner)
+    else:
+        width, attention = config.get("d_model", 512), 4 * config.get("num_heads", 8) * config.get("d_kv", 64)
+        layers = config.get("num_layers", 6) * (3 * attention + 5 * config.get("d_ff", 2048))
+    return 4 * width * (layers + config.get("vocab_size", 32_000))

@@ -21,7 +21,7 @@ def class_statistics(queries: Tensor, labels: Tensor) -> dict[str, Tensor]:
 
 
 def shared_covariance(statistics: Sequence[dict[str, Tensor]]) -> Tensor:
-    """The pooled covariance, shrunk by OAS (Chen et al., 2010): few-shot tasks have fewer rows than dimensions.
+    """Pooled, and shrunk by OAS (Chen et al., 2010): few-shot tasks have fewer rows than dimensions.
 
     scikit-learn's estimator needs the rows themselves, which continual learning may not keep.
     """

@@ -27,7 +27,7 @@ class Cost(BaseModel):
     pruned: float = 0  # of the stages that pruning stopped
     scoring: float = 0
     saved_by_sharing: float = 0  # a stage's time, for every use after its first
-    saved_by_pruning: float = 0  # an estimate: the epochs that a pruned trial had left, at its own pace
+    saved_by_pruning: float = 0  # an estimate, from the mean time of each study's complete trials
 
 
 class Manifest(BaseModel):

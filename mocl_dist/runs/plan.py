@@ -145,3 +145,23 @@ class Plan:
 
     def given_runs(self) -> list[Run]:
         return [run for method in self.spec.methods for run in self.runs(method, "given", self.given(method))]
+
+    def tuned_by(self) -> dict[str, str]:
+        """For each method, the one whose search gives its tuned parameters."""
+        searched = self.spec.search.method if self.spec.search else []
+
+        def source(method: str) -> str:
+            alike = [each for each in searched if not (METHODS[each].chained or METHODS[method].chained)]
+            return method if method in searched else (alike or searched)[0]
+
+        return {method: source(method) for method in self.spec.methods if searched}
+
+    def with_winners(self, method: str, winners: Mapping[str, Params]) -> dict[str, Params]:
+        """The method's own parameters, with those that were searched replaced."""
+        assert self.spec.search
+        return {
+            task: params.model_copy(
+                update={name: getattr(winners[task], name) for name in self.spec.search.space.of(task)}
+            )
+            for task, params in self.given(method).items()
+        }

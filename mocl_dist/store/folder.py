@@ -40,6 +40,13 @@ class Folder:
         return Folder(self.root, (*self.parts, *names))
 
     @property
+    def parent(self) -> "Folder":
+        if self.parts:
+            return Folder(self.root, self.parts[:-1])
+        path, mark, options = self.root.partition("?") if "://" in self.root else (self.root, "", "")
+        return Folder((path.rstrip("/").rpartition("/")[0] or "/") + mark + options)
+
+    @property
     def is_local(self) -> bool:
         return isinstance(_open(self.root)[0], fs.LocalFileSystem)
 

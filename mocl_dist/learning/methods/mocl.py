@@ -1,4 +1,4 @@
-"""MoCL (Wang et al., 2024): each row gets a sum of the modules so far, weighted by how it matches their keys."""
+"""MoCL (Wang et al., 2024): each row gets a sum of the modules, weighted by its match with their keys."""
 
 from __future__ import annotations
 

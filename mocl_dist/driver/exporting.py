@@ -1,0 +1,68 @@
+"""One final run of a sweep, as a folder that `Learner` loads."""
+
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from mocl_dist.backbones.identity import ModelId
+from mocl_dist.data.rendering import Rendering
+from mocl_dist.driver.places import store_in
+from mocl_dist.errors import InputError, nearest
+from mocl_dist.learning.recipe import Recipe
+from mocl_dist.results.files import read_manifest, read_tables
+from mocl_dist.runs.exports import Export, ExportedTask, write_export
+from mocl_dist.spec import Params
+from mocl_dist.store import Folder
+
+
+def export_run(
+    sweep: Folder, target: Path, method: str | None, config: str | None, order: int | None, seed: int | None
+) -> str:
+    """By default the first of each, and tuned if there is one: the test scores never choose."""
+    manifest = read_manifest(sweep)
+    spec = manifest.spec
+    choices = {
+        "method": (method, spec.methods),
+        "config": (config, ["tuned", "given"] if spec.search else ["given"]),
+        "order": (order, range(1, len(spec.orders) + 1)),
+        "seed": (seed, spec.seeds),
+    }
+    run = {}
+    for name, (chosen, offered) in choices.items():
+        if chosen is not None and chosen not in offered:
+            raise InputError(
+                f'--{name}: the sweep has no "{chosen}"; {nearest(str(chosen), map(str, offered))}'
+            )
+        run[name] = offered[0] if chosen is None else chosen
+    described = ", ".join(f"{name} {value}" for name, value in run.items())
+    rows = [row for row in read_tables(sweep, ["runs"])["runs"].to_pylist() if row | run == row]
+    store = store_in(sweep.parent)
+    records = [
+        record for row in sorted(rows, key=lambda row: row["after"]) if (record := store.find(row["stage"]))
+    ]
+    if len(records) < len(spec.orders[int(run["order"]) - 1]):
+        raise InputError(f"{sweep}: the run with {described} is not whole; repeat the sweep's command first")
+    tasks = []
+    for record in records:
+        recipe = TypeAdapter(Recipe).validate_python(record.facts["recipe"])
+        task = spec.tasks[recipe.task.name]
+        rendering = Rendering(task.text, task.template, spec.data.field_names)
+        tasks.append(
+            ExportedTask(
+                recipe=recipe,
+                rendering=rendering,
+                validation=record.facts["validation"],
+                checksum=record.checksum,
+            )
+        )
+    export = Export(
+        origin=f"the sweep {spec.name} ({described})",
+        backbone=ModelId(**manifest.backbone),
+        device=manifest.device,
+        method=run["method"],
+        compose=spec.compose,
+        params=Params(**spec.params.model_dump(exclude={"tasks", "methods"})),
+        tasks=tasks,
+    )
+    write_export(target, export, [store.read(record) for record in records])
+    return described

@@ -1,0 +1,78 @@
+"""The search and the final runs of one sweep."""
+
+from pathlib import Path
+
+import ray
+
+from mocl_dist.pool.session import Pool
+from mocl_dist.results.building import Outcomes
+from mocl_dist.runs.plan import Plan, Run
+from mocl_dist.search.campaign import Campaign
+from mocl_dist.search.journal import Journal
+from mocl_dist.spec import Params
+from mocl_dist.store import Folder
+
+
+class Work:
+    def __init__(self, plan: Plan, folder: Folder, scratch: Path, workers: int) -> None:
+        self.plan, self.scratch = plan, scratch
+        self.campaigns: dict[str, Campaign] = {}
+        if search := plan.spec.search:
+            journal = Journal(folder, scratch)
+            self.campaigns = {
+                method: Campaign(journal, plan, search, method, workers) for method in search.method
+            }
+        # Until the winners are known, the given runs say how many stages the tuned ones will have.
+        self._tuned_stages = {
+            tuner: len(
+                {each for run in self.tuned_runs(tuner, plan.given(tuner)) for each in run.chain.outlines()}
+            )
+            for tuner in self.campaigns
+        }
+
+    def run(self, pool: Pool) -> None:
+        def start_tuned_runs(campaign: Campaign) -> None:
+            ray.get(pool.coordinator.start_runs.remote(self.tuned_runs(campaign.method, campaign.params)))
+
+        # These need no search, so they fill the workers that it leaves idle.
+        ray.get(pool.coordinator.start_runs.remote(self.plan.given_runs()))
+        if self.campaigns:
+            from mocl_dist.search.tuning import run_campaigns  # Tune takes a while to import
+
+            run_campaigns(list(self.campaigns.values()), pool, self.scratch, start_tuned_runs)
+        if error := ray.get(pool.coordinator.finish_runs.remote()):
+            raise error
+
+    def tuned_runs(self, tuner: str, params: dict[str, Params]) -> list[Run]:
+        """Of the methods that use `tuner`'s winners."""
+        methods = [method for method, source in self.plan.tuned_by().items() if source == tuner]
+        return [
+            run
+            for method in methods
+            for run in self.plan.runs(method, "tuned", self.plan.with_winners(method, params))
+        ]
+
+    @property
+    def winners(self) -> dict[str, dict[str, Params]] | None:
+        """By method and task, once every search has ended well."""
+        found = {method: each.winners for method, each in self.campaigns.items() if each.winners}
+        if not found or len(found) < len(self.campaigns):
+            return None
+        return {
+            method: self.plan.with_winners(method, found[by]) for method, by in self.plan.tuned_by().items()
+        }
+
+    @property
+    def stages_unasked(self) -> int:
+        """At most how many stages the coordinator is yet to hear of, or is training for trials."""
+        unfinished = [campaign for campaign in self.campaigns.values() if campaign.stages_left]
+        return sum(campaign.stages_left + self._tuned_stages[campaign.method] for campaign in unfinished)
+
+    def outcomes(self, pool: Pool | None = None, timeout: float | None = None) -> Outcomes:
+        studies = [study for campaign in self.campaigns.values() for study in campaign.studies]
+        return Outcomes(
+            runs=ray.get(pool.coordinator.run_results.remote(), timeout=timeout) if pool else [],
+            trials=[outcome for study in studies for outcome in study.outcomes()],
+            importances=[row for study in studies if not study.trials_left for row in study.importances],
+            search_failures={method: each.failure for method, each in self.campaigns.items() if each.failure},
+        )

@@ -1,0 +1,1 @@
+"""Ray: connecting, the broker and the workers."""

@@ -1,0 +1,108 @@
+"""One future for each key: asking twice trains once, and what the store holds is not trained at all."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ray.exceptions import RayError, RayTaskError
+
+from mocl_dist.errors import AbandonedError, DivergedError, StorageError, WorkError
+from mocl_dist.learning.recipe import Epoch
+from mocl_dist.pool.fleet import Fleet, cause_of
+from mocl_dist.runs.jobs import Job, StageJob
+from mocl_dist.store import Record, Store
+
+log = logging.getLogger(__name__)
+
+Listener = Callable[[Sequence[Epoch]], None]
+
+
+@dataclass
+class _Work:
+    job: Job
+    task: asyncio.Task[Record] = field(init=False)
+    listeners: list[Listener] = field(default_factory=list)  # one for each who waits
+    epochs: Sequence[Epoch] = ()
+
+
+class Broker:
+    def __init__(self, store: Store, fleet: Fleet, retries: int) -> None:
+        self.store, self.fleet, self.retries = store, fleet, retries
+        self.works: dict[str, _Work] = {}
+        self.running: dict[str, _Work] = {}
+        self.trained: set[str] = set()  # the keys of stages
+        self.reused = self.stopped = 0
+        self.busy_seconds = 0.0
+
+    async def get(self, job: Job, priority: Any, listener: Listener = lambda epochs: None) -> Record:
+        """Cancelling this withdraws the request. The job stops when no request is left."""
+        work = self.works.get(job.key)
+        if work is None:
+            work = self.works[job.key] = _Work(job)
+            work.task = asyncio.create_task(self._obtain(work, priority))
+        work.listeners.append(listener)
+        try:
+            listener(work.epochs)
+            return await asyncio.shield(work.task)
+        finally:
+            work.listeners.remove(listener)
+            if not work.listeners and job.key not in self.running and not work.task.done():
+                del self.works[job.key]
+                work.task.cancel()
+
+    def heartbeat(self, key: str, epochs: Sequence[Epoch] | None) -> bool:
+        """From a worker. Returns whether the job is still wanted."""
+        work = self.running.get(key)
+        if work and epochs is not None and len(epochs) > len(work.epochs):
+            work.epochs = epochs
+            for listener in work.listeners:
+                listener(epochs)
+        return bool(work and work.listeners)
+
+    async def _obtain(self, work: _Work, priority: Any) -> Record:
+        try:
+            record = await asyncio.to_thread(self.store.find, work.job.key)
+            stored = record is not None
+            record = record or await self._make(work, priority)
+        except StorageError as error:
+            self.fleet.halt(error)  # every other job would only fail in the same way
+            raise
+        if isinstance(work.job, StageJob):
+            self.reused += stored
+            self.trained.update(() if stored else [record.key])
+        return record
+
+    async def _make(self, work: _Work, priority: Any) -> Record:
+        failures, job = 0, work.job
+        while work.listeners:
+            worker = await self.fleet.borrow(priority)
+            self.running[job.key] = work
+            started, epochs_before = time.monotonic(), len(work.epochs)
+            try:
+                record: Record = await worker.do.remote(job)
+            except RayError as error:
+                cause = error.cause if isinstance(error, RayTaskError) else error
+                if isinstance(cause, AbandonedError | DivergedError | StorageError):
+                    self.fleet.give_back(worker)
+                    if isinstance(cause, AbandonedError):
+                        continue  # someone may have asked again meanwhile
+                    raise cause from None
+                self.fleet.dismiss(worker)  # after a CUDA error, for one, the process is of no more use
+                # A long stage on preemptible nodes may be cut off often. Only failing to advance counts.
+                failures = 1 if len(work.epochs) > epochs_before else failures + 1
+                problem = cause_of(error, "crashed" if isinstance(error, RayTaskError) else "lost its worker")
+                if failures > self.retries:
+                    raise WorkError(f"{problem} (tried {failures} times)") from None
+                log.warning("%s: %s; trying again", job, problem)
+            else:
+                self.fleet.give_back(worker)
+                return record
+            finally:
+                del self.running[job.key]
+                self.busy_seconds += time.monotonic() - started
+        del self.works[job.key]
+        self.stopped += 1
+        raise asyncio.CancelledError

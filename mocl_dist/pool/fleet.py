@@ -1,0 +1,135 @@
+"""The workers: started while work waits, lent out one job at a time, and released when idle."""
+
+import asyncio
+import heapq
+import logging
+import time
+from collections.abc import Callable
+from itertools import count
+from typing import Any
+
+import ray
+from ray.exceptions import RayError, RayTaskError
+
+from mocl_dist.errors import InputError, WorkError
+
+log = logging.getLogger(__name__)
+
+Actor = Any
+FAILED_STARTS = 3  # for each worker, in a row
+
+
+class Fleet:
+    """Work is offered only to workers that are ready. Those still pending tell the autoscaler to grow."""
+
+    def __init__(self, hire: Callable[[], Actor], limit: int, idle_seconds: float) -> None:
+        self.hire, self.limit, self.idle_seconds = hire, limit, idle_seconds
+        self.starting: dict[Actor, asyncio.Task[None]] = {}
+        self.unplaced: set[Actor] = set()  # starting, and not on a node yet
+        self.idle: dict[Actor, float] = {}  # since when
+        self.busy: set[Actor] = set()
+        self.unfit: list[Actor] = []  # kept, so that no other worker is placed where they are
+        self.error: Exception | None = None
+        self._queue: list[tuple[Any, int, asyncio.Future[Actor]]] = []
+        self._arrivals = count()
+        self._failed_starts = 0
+        self._last_demand = time.monotonic()
+
+    async def borrow(self, priority: Any) -> Actor:
+        """The lowest priority goes first."""
+        while True:
+            if self.error:
+                raise self.error
+            turn: asyncio.Future[Actor] = asyncio.get_running_loop().create_future()
+            heapq.heappush(self._queue, (priority, next(self._arrivals), turn))
+            self._match()
+            try:
+                worker = await turn
+                await worker.ping.remote()  # one that died while idle must not count against the job
+                return worker
+            except RayError:
+                self.dismiss(worker)
+            except asyncio.CancelledError:
+                if turn.done() and not turn.cancelled() and not turn.exception():
+                    self.give_back(turn.result())
+                raise
+
+    def give_back(self, worker: Actor) -> None:
+        self.busy.discard(worker)
+        self.idle[worker] = time.monotonic()
+        self._match()
+
+    def dismiss(self, worker: Actor) -> None:
+        self.busy.discard(worker)
+        self.idle.pop(worker, None)
+        ray.kill(worker)
+        self._match()
+
+    def halt(self, error: Exception) -> None:
+        """Fails all waiting and later work. Running jobs may still finish."""
+        self.error = self.error or error
+        while self._queue:
+            if not (turn := heapq.heappop(self._queue)[2]).done():
+                turn.set_exception(self.error)
+
+    def tidy(self) -> None:
+        self._match()
+        now = time.monotonic()
+        for worker, since in list(self.idle.items()):
+            if now - since > self.idle_seconds:
+                log.info("releasing a worker that was idle for %.0f s", now - since)
+                self.dismiss(worker)
+        if self._queue:
+            self._last_demand = now
+        elif now - self._last_demand > self.idle_seconds:
+            for worker in list(self.unplaced):
+                self.starting[worker].cancel()
+
+    def _match(self) -> None:
+        while self._queue and (self.idle or self._queue[0][2].done()):
+            if not (turn := heapq.heappop(self._queue)[2]).done():
+                worker, _ = self.idle.popitem()  # the latest, so that spare workers stay idle and go
+                self.busy.add(worker)
+                turn.set_result(worker)
+        room = self.limit - len(self.starting) - len(self.idle) - len(self.busy) - len(self.unfit)
+        for _ in range(min(room, len(self._queue) - len(self.starting))):
+            worker = self.hire()
+            self.unplaced.add(worker)
+            self.starting[worker] = asyncio.create_task(self._start(worker))
+        if self.unfit and not (self.starting or self.idle or self.busy) and self._queue:
+            self.halt(self._unfit_cause)
+
+    async def _start(self, worker: Actor) -> None:
+        try:
+            await worker.ping.remote()
+            self.unplaced.discard(worker)
+            await worker.prepare.remote()
+            self._failed_starts = 0
+            self.idle[worker] = time.monotonic()
+        except asyncio.CancelledError:
+            ray.kill(worker)
+        except RayTaskError as error:
+            self._unfit_cause = cause_of(error, "a worker could not start")
+            self.unfit.append(worker)
+            others_may_do = self.idle or self.busy or len(self.starting) - len(self.unplaced) > 1
+            if others_may_do:
+                log.warning("%s", self._unfit_cause)
+            else:
+                self.halt(self._unfit_cause)
+        except RayError as error:
+            ray.kill(worker)
+            self._failed_starts += 1
+            if self._failed_starts >= FAILED_STARTS * self.limit:
+                self.halt(cause_of(error, "workers keep dying as they start"))
+        finally:
+            self.unplaced.discard(worker)
+            del self.starting[worker]
+            self._match()
+
+
+def cause_of(error: RayError, context: str) -> Exception:
+    """Our own errors as they were raised; others in a line or two, without Ray's wrapping."""
+    cause = error.cause if isinstance(error, RayTaskError) else error
+    if isinstance(cause, InputError | WorkError):
+        return cause
+    return WorkError(f"{context}: {type(cause).__name__}: {' '.join(str(cause).split())[:500]}")

@@ -1,0 +1,60 @@
+"""A trial as the cluster sees it: chains to train, and a curve for the pruner."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+
+from mocl_dist.learning.recipe import Epoch
+from mocl_dist.runs.jobs import Stage
+from mocl_dist.runs.plan import Chain
+
+
+@dataclass(frozen=True)
+class Point:
+    value: float
+    last: bool  # no work follows, so pruning would save nothing
+
+
+@dataclass
+class Trial:
+    """One chain for each of the search's seeds.
+
+    By epoch, the trial is about its chains' last stage. Otherwise it is about all of them, task by task.
+    """
+
+    chains: Sequence[Chain]
+    by_epoch: bool
+    # Both by chain, then by the stage's index. The epochs of a stage arrive before the stage does.
+    stages: list[dict[int, Stage]] = field(init=False)
+    epochs: list[dict[int, Sequence[Epoch]]] = field(init=False)
+    keys: list[dict[int, str]] = field(init=False)
+    done: bool = False
+    error: Exception | None = None
+
+    def __post_init__(self) -> None:
+        self.stages, self.epochs, self.keys = ([{} for _ in self.chains] for _ in range(3))
+
+    @property
+    def judged(self) -> range:
+        """The indices of the stages that it is about."""
+        length = len(self.chains[0].steps)
+        return range(length - 1 if self.by_epoch else 0, length)
+
+    def validation(self, index: int) -> float:
+        return fmean(stages[index].record.facts["validation"] for stages in self.stages)
+
+    def curve(self) -> list[Point]:
+        """The points so far. They depend on the stages alone, not on timing or on what was stored."""
+        points: list[Point] = []
+        if not self.by_epoch:
+            while len(points) < len(self.judged) and all(len(points) in stages for stages in self.stages):
+                count = len(points) + 1
+                points.append(Point(fmean(map(self.validation, range(count))), count == len(self.judged)))
+            return points
+        histories = [epochs.get(self.judged[-1], ()) for epochs in self.epochs]
+        growing = [len(epochs) for epochs in histories if not (epochs and epochs[-1].last)]
+        length = min(growing, default=max(map(len, histories)))
+        for count in range(1, length + 1):
+            best = fmean(max(epoch.validation for epoch in epochs[:count]) for epochs in histories)
+            points.append(Point(best, not growing and count == length))
+        return points

@@ -1,0 +1,99 @@
+"""A long-lived actor that does one job at a time on one device."""
+
+import logging
+import socket
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Protocol
+
+import ray
+
+from mocl_dist.data.rows import Rows
+from mocl_dist.errors import AbandonedError, WorkError
+from mocl_dist.learning.recipe import Epoch
+from mocl_dist.runs.jobs import Job, Watcher, WorkshopSetup
+from mocl_dist.store import Folder, Record, Store
+
+ASK_SECONDS = 0.2  # how often a running job asks whether it is still wanted
+
+
+class Doer(Protocol):
+    def do(self, job: Job, watcher: Watcher) -> Record: ...
+
+
+def open_workshop(setup: WorkshopSetup, store: Store, find_rows: Callable[[str], Rows]) -> Doer:
+    from mocl_dist.runs.workshop import Workshop  # PyTorch, which only workers need
+
+    return Workshop(setup, store, find_rows)
+
+
+@dataclass(frozen=True)
+class Briefing:
+    """What every worker is told, late ones too."""
+
+    setup: WorkshopSetup
+    store: Store
+    proof: tuple[Folder, str, str]  # a folder, a file there, and text that the driver wrote into it
+    rows: dict[str, Any]  # by digest, a reference to the task's {digest: Rows} in the object store
+    open_doer: Callable[[WorkshopSetup, Store, Callable[[str], Rows]], Doer] = open_workshop
+
+
+@ray.remote
+class Worker:
+    def __init__(self, briefing: Briefing, coordinator: Any) -> None:
+        self.briefing, self.coordinator = briefing, coordinator
+        self.host = socket.gethostname()
+        logger = logging.getLogger("mocl_dist")
+        logger.setLevel(logging.INFO)
+        logger.addHandler(
+            Forwarder(lambda level, text: coordinator.note.remote(level, f"{self.host}: {text}"))
+        )
+
+    def prepare(self) -> None:
+        folder, name, text = self.briefing.proof
+        for _ in range(5):  # a network filesystem may show a new file late
+            if text.encode() in (folder.read(name) or b""):
+                break
+            time.sleep(1)
+        else:
+            raise WorkError(
+                f"the worker on {self.host} cannot see {folder}; --out must be a folder that all nodes "
+                "share, or an s3:// or gs:// URI"
+            )
+        fetch = cache(ray.get)  # the arrays stay in the node's shared memory
+        self.doer = self.briefing.open_doer(
+            self.briefing.setup, self.briefing.store, lambda digest: fetch(self.briefing.rows[digest])[digest]
+        )
+
+    def ping(self) -> None:
+        pass
+
+    def do(self, job: Job) -> Record:
+        return self.doer.do(job, _RemoteWatcher(self.coordinator, job.key))
+
+
+class _RemoteWatcher:
+    def __init__(self, coordinator: Any, key: str) -> None:
+        self.coordinator, self.key, self.asked = coordinator, key, time.monotonic()
+
+    def check(self) -> None:
+        if time.monotonic() - self.asked > ASK_SECONDS:
+            self.report(None)
+
+    def report(self, epochs: Sequence[Epoch] | None) -> None:
+        if not ray.get(self.coordinator.heartbeat.remote(self.key, epochs)):
+            raise AbandonedError
+        self.asked = time.monotonic()
+
+
+class Forwarder(logging.Handler):
+    """Takes an actor's log to the driver. Ray's own forwarding would bring every library's chatter too."""
+
+    def __init__(self, send: Callable[[int, str], object]) -> None:
+        super().__init__()
+        self.send = send
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.send(record.levelno, record.getMessage())

@@ -1,0 +1,220 @@
+"""From the records of runs and trials to the tables and the cost."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from mocl_dist.learning.methods import METHODS
+from mocl_dist.results.manifest import Cost
+from mocl_dist.results.schemas import SCHEMAS
+from mocl_dist.runs.plan import RunResult
+from mocl_dist.spec.schema import SIZE_FIELDS
+from mocl_dist.store import Record, Store
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class TrialStage:
+    """A stage that a trial was about. One that pruning stopped has only its epochs, and no `facts`."""
+
+    key: str
+    task: str
+    seed: int
+    epochs: list[Row]
+    facts: Row | None
+
+
+@dataclass(frozen=True)
+class TrialOutcome:
+    study: str
+    method: str
+    number: int
+    state: str
+    value: float | None
+    winner: bool
+    params: dict[str, Row]  # by task, all fields of Params
+    stages: list[TrialStage]
+    cause: str | None
+
+
+@dataclass
+class Outcomes:
+    """All that a sweep has found so far."""
+
+    runs: Sequence[RunResult] = ()
+    trials: Sequence[TrialOutcome] = ()
+    importances: Sequence[Row] = ()
+    search_failures: Mapping[str, str] = field(default_factory=dict)  # by method
+
+    def stage_uses(self) -> Iterator[tuple[str, Row]]:
+        """The key and facts of a stored stage, once for each run or trial that uses it."""
+        for result in self.runs:
+            yield from ((stage.record.key, stage.record.facts) for stage in result.stages.values())
+        for trial in self.trials:
+            yield from ((stage.key, stage.facts) for stage in trial.stages if stage.facts)
+
+    def score_records(self) -> dict[str, Record]:
+        groups = (records for result in self.runs for records in (result.known, result.routed))
+        return {record.key: record for records in groups for record in records.values()}
+
+    def entries(self) -> set[str]:
+        tried = {stage.key for trial in self.trials for stage in trial.stages}
+        return {key for key, _ in self.stage_uses()} | set(self.score_records()) | tried
+
+    def causes(self) -> list[str]:
+        """Of the failures, each once."""
+        runs = (f"{task}: {cause}" for result in self.runs for task, cause in result.failures.items())
+        return list(dict.fromkeys([*self.search_failures.values(), *runs]))
+
+    def tables(self) -> dict[str, pa.Table]:
+        """`predictions` is left empty here: see `predictions_table`."""
+        rows: dict[str, list[Row]] = {name: [] for name in SCHEMAS}
+        for result in self.runs:
+            for name, row in _run_rows(result):
+                rows[name].append(_run_columns(result) | row)
+        for trial in self.trials:
+            for name, row in _trial_rows(trial):
+                rows[name].append({"study": trial.study, "method": trial.method, "trial": trial.number} | row)
+        final = {row["stage"] for row in rows["runs"]}
+        for key, facts in dict(self.stage_uses()).items():
+            recipe = facts["recipe"]
+            stage = {"stage": key, "task": recipe["task"]["name"], "seed": recipe["seed"]}
+            params = recipe | {"module": recipe["kind"], SIZE_FIELDS[recipe["kind"]]: recipe["size"]}
+            sizes = {"epochs": len(facts["epochs"]), "kept": facts["parameters"] > 0}
+            rows["stages"].append(facts | stage | _param_columns(params) | sizes)
+            if key in final:
+                rows["epochs"] += [stage | epoch for epoch in _numbered(facts["epochs"])]
+        rows["importances"] += self.importances
+        rows["failures"] += [
+            {"method": method, "config": "tuned", "cause": cause}
+            for method, cause in self.search_failures.items()
+        ]
+        return {name: pa.Table.from_pylist(rows[name], schema) for name, schema in SCHEMAS.items()}
+
+    def cost(self) -> Cost:
+        uses = Counter(key for key, _ in self.stage_uses())
+        seconds = {key: facts["seconds"] for key, facts in self.stage_uses()}
+        stopped = {
+            each.key: each for trial in self.trials for each in trial.stages if each.key not in seconds
+        }
+        return Cost(
+            training=sum(seconds.values()),
+            pruned=sum(epoch["seconds"] for stage in stopped.values() for epoch in stage.epochs),
+            scoring=sum(record.facts["seconds"] for record in self.score_records().values()),
+            saved_by_sharing=sum(seconds[key] * (count - 1) for key, count in uses.items()),
+            saved_by_pruning=_saved_by_pruning(self.trials),
+        )
+
+
+def predictions_table(
+    results: Sequence[RunResult], store: Store, truth: Mapping[str, Mapping[str, Any]]
+) -> pa.Table:
+    """`truth` holds the `row` and `label` columns of each task's test rows."""
+    schema, parts = SCHEMAS["predictions"], []
+    loaded: dict[str, pa.Table] = {}
+    for result in results:
+        last = len(result.run.tests) - 1
+        final = {("known", task): _known_at(result, last, task) for task in range(last + 1)} | result.routed
+        for (router, index), record in sorted(final.items()):
+            if record is None or router not in result.run.routers or last not in result.stages:
+                continue
+            if record.key not in loaded:
+                loaded[record.key] = pq.read_table(pa.BufferReader(store.read(record)))
+            stored, task = loaded[record.key], _task_names(result)[index]
+            constants = _run_columns(result) | {"task": task, "router": router}
+            columns = {name: pa.repeat(value, len(stored)) for name, value in constants.items()}
+            columns |= dict(truth[task]) | {name: stored[name] for name in stored.column_names}
+            parts.append(pa.table(columns, schema=schema))
+    return pa.concat_tables([schema.empty_table(), *parts])
+
+
+def _task_names(result: RunResult) -> list[str]:
+    return [step.recipe.task.name for step in result.run.chain.steps]
+
+
+def _run_columns(result: RunResult) -> Row:
+    run = result.run
+    return {"method": run.chain.method, "config": run.config, "order": run.order, "seed": run.seed}
+
+
+def _known_at(result: RunResult, stage: int, task: int) -> Record | None:
+    """Frozen modules do not change, so only a method that forgets is scored again after each task."""
+    return result.known.get((stage if METHODS[result.run.chain.method].forgets else task, task))
+
+
+def _run_rows(result: RunResult) -> Iterator[tuple[str, Row]]:
+    names = _task_names(result)
+
+    def scores(record: Record, after: int, task: int, router: str) -> Iterator[tuple[str, Row]]:
+        row = {"after": after, "task": names[task], "router": router, "rows": record.facts["rows"]}
+        for metric, value in record.facts["scores"].items():
+            yield "scores", row | {"metric": metric, "value": value}
+
+    for index, stage in sorted(result.stages.items()):
+        yield "runs", {"after": index + 1, "task": names[index], "stage": stage.record.key}
+        for task in range(index + 1) if "known" in result.run.routers else ():
+            if record := _known_at(result, index, task):
+                yield from scores(record, index + 1, task, "known")
+        if result.run.chain.method == "mocl" and (record := result.known.get((index, index))):
+            # A first task has nothing to weigh.
+            for module, weight in (record.facts["weights"] or {names[index]: 1.0}).items():
+                yield "weights", {"task": names[index], "module": module, "weight": weight}
+    for (router, task), record in sorted(result.routed.items()):
+        yield from scores(record, len(names), task, router)
+        for routed_task, rows in record.facts["routes"]:
+            yield "routes", {"router": router, "task": names[task], "routed_task": routed_task, "rows": rows}
+    for name, cause in result.failures.items():
+        yield "failures", {"task": name, "cause": cause}
+
+
+def _trial_rows(trial: TrialOutcome) -> Iterator[tuple[str, Row]]:
+    for task, params in trial.params.items():
+        stages = [stage for stage in trial.stages if stage.task == task]
+        scores = [
+            stage.facts["validation"] if stage.facts else max(epoch["validation"] for epoch in stage.epochs)
+            for stage in stages
+        ]
+        outcome = {
+            "task": task,
+            "value": trial.value,
+            "task_value": sum(scores) / len(scores) if scores else None,
+            "state": trial.state,
+            "winner": trial.winner,
+            "epochs": sum(len(stage.epochs) for stage in stages),
+            "seconds": sum(epoch["seconds"] for stage in stages for epoch in stage.epochs),
+            "cause": trial.cause,
+        }
+        yield "trials", _param_columns(params) | outcome
+        for stage in stages:
+            for epoch in _numbered(stage.epochs):
+                yield "epochs", {"stage": stage.key, "task": task, "seed": stage.seed} | epoch
+
+
+def _param_columns(params: Row) -> Row:
+    names = ("module", "lr", SIZE_FIELDS[params["module"]], "prune_threshold", "batch_size", "patience")
+    return {name: params[name] for name in names} | {"max_epochs": params["epochs"]}
+
+
+def _numbered(epochs: Sequence[Row]) -> list[Row]:
+    return [epoch | {"epoch": number} for number, epoch in enumerate(epochs, 1)]
+
+
+def _saved_by_pruning(trials: Sequence[TrialOutcome]) -> float:
+    """An estimate: a pruned trial would have taken as long as its study's complete ones did, on average."""
+
+    def seconds(trial: TrialOutcome) -> float:
+        return sum(epoch["seconds"] for stage in trial.stages for epoch in stage.epochs)
+
+    complete: dict[str, list[float]] = {}
+    for trial in trials:
+        if trial.state == "complete":
+            complete.setdefault(trial.study, []).append(seconds(trial))
+    usual = {study: sum(times) / len(times) for study, times in complete.items()}
+    return sum(
+        max(0, usual.get(trial.study, 0) - seconds(trial)) for trial in trials if trial.state == "pruned"
+    )

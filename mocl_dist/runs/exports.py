@@ -1,0 +1,139 @@
+"""The folder of an exported model: `model.json`, a safetensors file for each task, and a model card.
+
+File names follow from a task's position, so that nothing in someone else's export can point outside it.
+"""
+
+import json
+import re
+import secrets
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from pydantic import BaseModel, Field, ValidationError
+
+from mocl_dist.backbones.identity import ModelId
+from mocl_dist.data.rendering import Rendering
+from mocl_dist.errors import InputError
+from mocl_dist.learning.recipe import Recipe
+from mocl_dist.spec import Compose, Params
+from mocl_dist.spec.schema import MethodName
+from mocl_dist.store import checksum
+
+FORMAT = 1
+DESCRIPTION = "model.json"
+_CARD = """\
+# A mocl_dist model
+
+Text classifiers learnt one after another with {method}, starting from {origin}.
+They need the frozen backbone {model} (revision {revision}), which is not in this folder.
+They read the first {max_length} tokens of a text.
+
+| Task | Columns | Labels | Module | Validation |
+|---|---|---|---|---|
+{rows}
+
+Validation scores also chose the epoch, so they are optimistic. Every text gets one of these labels,
+whether or not it belongs to any of the tasks. The folder holds no training text, but it does hold
+each class's mean embedding.
+
+    mocl-dist predict THIS_FOLDER texts.csv --output labelled.csv
+"""
+
+
+class ExportedTask(BaseModel):
+    recipe: Recipe
+    rendering: Rendering
+    validation: float
+    checksum: str  # of its safetensors file
+
+
+class Export(BaseModel):
+    format: int = FORMAT
+    origin: str
+    backbone: ModelId
+    device: str  # the kind that it was trained on
+    method: MethodName
+    compose: Compose
+    params: Params  # what `learn` starts from
+    tasks: list[ExportedTask] = Field(min_length=1)
+
+
+def task_file(index: int) -> str:
+    return f"task-{index + 1}.safetensors"
+
+
+def require_vacant(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} already exists; give a new folder")
+
+
+def write_export(folder: Path, export: Export, weights: Sequence[bytes]) -> None:
+    """The folder appears whole, or not at all."""
+    require_vacant(folder)
+    folder = folder.resolve()
+    draft = folder.with_name(f".{folder.name}.{secrets.token_hex(4)}")
+    try:
+        draft.mkdir(parents=True)
+        for index, data in enumerate(weights):
+            (draft / task_file(index)).write_bytes(data)
+        (draft / DESCRIPTION).write_text(export.model_dump_json(indent=1), "utf-8")
+        (draft / "README.md").write_text(_model_card(export), "utf-8")
+        draft.replace(folder)
+    except OSError as error:
+        raise InputError(f"{folder}: cannot be written: {error.strerror}") from None
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def read_export(folder: Path) -> tuple[Export, list[bytes]]:
+    def read(name: str) -> bytes:
+        path = folder / name
+        if path.is_symlink() and not path.resolve().is_relative_to(folder.resolve()):
+            raise InputError(f"{path} is a link that leaves the export's folder; copy the file itself there")
+        if not path.is_file():
+            raise InputError(f"{path} is missing; give a whole folder that `mocl-dist export` wrote")
+        return path.read_bytes()
+
+    text = read(DESCRIPTION)
+    try:
+        fields = json.loads(text)
+        if fields["format"] > FORMAT:
+            raise InputError(f"{folder}: written in format {fields['format']}; upgrade mocl_dist to load it")
+        export = Export.model_validate(fields)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise damaged(folder, f"{DESCRIPTION}: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise damaged(folder, f"{DESCRIPTION} is not the JSON that was written") from None
+    weights = [read(task_file(index)) for index in range(len(export.tasks))]
+    for index, (task, data) in enumerate(zip(export.tasks, weights, strict=True)):
+        if checksum(data) != task.checksum:
+            raise damaged(folder, f"{task_file(index)} fails its checksum")
+    return export, weights
+
+
+def damaged(folder: Path, problem: str) -> InputError:
+    return InputError(f"{folder}: the export is damaged: {problem}; copy or export it again")
+
+
+def _model_card(export: Export) -> str:
+    def text(value: str) -> str:
+        return re.sub(r"([\\`*_\[\]<>|&#~$!])", r"\\\1", " ".join(value.split()))
+
+    backbone = export.backbone
+    rows = [
+        f"| {text(recipe.task.name)} | {text(', '.join(task.rendering.fields.values()))} "
+        f"| {text(', '.join(recipe.task.classes))} | {recipe.kind} {recipe.size}, lr {recipe.lr:.3g} "
+        f"| {task.validation:.3f} {text(recipe.task.metric)} |"
+        for task in export.tasks
+        for recipe in [task.recipe]
+    ]
+    return _CARD.format(
+        method=text(export.method),
+        origin=text(export.origin),
+        model=text(backbone.model),
+        revision=text(backbone.revision or "none"),
+        max_length=backbone.max_length,
+        rows="\n".join(rows),
+    )

@@ -1,0 +1,67 @@
+"""How new rows are shown to a model: from their own columns alone, as its tasks' rows were."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+
+from mocl_dist.data.columns import fold
+from mocl_dist.data.rendering import Rendering
+from mocl_dist.errors import InputError
+
+Texts = Sequence[str] | Sequence[Mapping[str, Any]] | pa.Table | pa.RecordBatch
+
+
+def as_table(texts: Texts, text: Sequence[str] | None) -> tuple[pa.Table, list[str] | None]:
+    """The rows, and the columns to read if the caller chose them."""
+    columns = [text] if isinstance(text, str) else list(text) if text else None
+    if isinstance(texts, str):
+        raise InputError("texts: expected a list of texts, not one text")
+    if hasattr(texts, "columns"):  # a table of Arrow's, or one that it converts
+        return pa.table(texts), columns
+    rows: list[Any] = list(texts)
+    if all(isinstance(row, str) for row in rows):
+        return pa.table({"text": pa.array(rows, pa.string())}), ["text"]
+    if not all(isinstance(row, Mapping) for row in rows):
+        raise InputError("texts: expected only strings or only dicts")
+    names = dict.fromkeys(name for row in rows for name in row)
+    return pa.table({name: [row.get(name) for row in rows] for name in names}), columns
+
+
+def rendering_for(
+    tasks: Mapping[str, Rendering], task: str | None, columns: Sequence[str], chosen: Sequence[str] | None
+) -> Rendering:
+    candidates: list[Rendering] = []
+    for rendering in tasks.values() if task is None else [tasks[task]]:
+        if rendering not in candidates:
+            candidates.append(rendering)
+    if chosen:
+        return _of_chosen(candidates, chosen)
+    if len(candidates) == 1:
+        return candidates[0]  # if a column is missing, rendering says which
+    present = set(map(fold, columns))
+    fitting = [each for each in candidates if _columns(each) <= present]
+    fullest = [each for each in fitting if all(_columns(other) <= _columns(each) for other in fitting)]
+    if len(fullest) == 1:
+        return fullest[0]
+    wanted = "; ".join(f"{name}: {', '.join(each.fields.values())}" for name, each in tasks.items())
+    problem = "fit several tasks that show them differently" if fitting else "are those of no task"
+    raise InputError(
+        f"the columns ({', '.join(columns)}) {problem} ({wanted}); "
+        "name the text columns with --text, or the task with --task"
+    )
+
+
+def _of_chosen(candidates: Sequence[Rendering], chosen: Sequence[str]) -> Rendering:
+    """As the one task with these columns does, or the one with as many; else under their own names."""
+    named = [each for each in candidates if _columns(each) == set(map(fold, chosen))]
+    if len(named) == 1:
+        return named[0]
+    if len(candidates) == 1 and len(candidates[0].fields) == len(chosen):
+        return replace(candidates[0], fields=dict(zip(candidates[0].fields, chosen, strict=True)))
+    return Rendering({column: column for column in chosen}, None, candidates[0].field_names)
+
+
+def _columns(rendering: Rendering) -> set[str]:
+    return set(map(fold, rendering.fields.values()))

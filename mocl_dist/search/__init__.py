@@ -1,0 +1,1 @@
+"""Optuna chooses and prunes the trials; Ray Tune runs them."""

@@ -1,0 +1,31 @@
+"""Optuna's journal. A bucket cannot append or lock, so it lives on the driver's disk and is copied."""
+
+from pathlib import Path
+
+import optuna
+from optuna.storages import JournalStorage
+from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock
+
+from mocl_dist.errors import InputError
+from mocl_dist.store import Folder
+
+FILE = "optuna.log"
+
+
+class Journal:
+    def __init__(self, folder: Folder, scratch: Path) -> None:
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        self.folder, self.path = folder, scratch / FILE
+        saved = folder.read(FILE) or b""
+        self.path.write_bytes(saved[: saved.rfind(b"\n") + 1])  # whole entries only
+        try:
+            self.storage = JournalStorage(
+                JournalFileBackend(str(self.path), JournalFileOpenLock(str(self.path)))
+            )
+        except (ValueError, KeyError, TypeError):
+            raise InputError(
+                f"{folder}/{FILE} is damaged; delete it, and the search replays its trials from the store"
+            ) from None
+
+    def save(self) -> None:
+        self.folder.write(FILE, self.path.read_bytes())

@@ -1,0 +1,65 @@
+"""The search space of a study, in Optuna's terms."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+
+from mocl_dist.spec import Params, Range, SearchSpec
+
+
+@dataclass(frozen=True)
+class Axis:
+    task: str
+    parameter: str
+    values: Range | list[Any]
+
+    @property
+    def distribution(self) -> BaseDistribution:
+        if not isinstance(self.values, Range):
+            return CategoricalDistribution(self.values)
+        low, high, log = self.values.low, self.values.high, self.values.log
+        if Params.model_fields[self.parameter].annotation is int:
+            return IntDistribution(int(low), int(high), log=log)
+        return FloatDistribution(low, high, log=log)
+
+    def holds(self, value: Any) -> bool:
+        if isinstance(self.values, Range):
+            return bool(self.values.low <= value <= self.values.high)
+        return value in self.values
+
+
+def axes_of(search: SearchSpec, tasks: Sequence[str], given: Mapping[str, Params]) -> dict[str, Axis]:
+    """By the name that Optuna and its dashboard show."""
+    return {
+        f"{task}: {parameter}" if search.strategy == "joint" else parameter: Axis(task, parameter, values)
+        for task in tasks
+        for parameter, values in search.space.of(task).items()
+        if given[task].reads(parameter)
+    }
+
+
+class Grid:
+    """Every combination of the lists but the given one, which is trial 0. It may be too large to list."""
+
+    def __init__(self, axes: Mapping[str, Axis], given: Mapping[str, Any]) -> None:
+        self.lists = {name: axis.values for name, axis in axes.items() if isinstance(axis.values, list)}
+        self.size = math.prod(map(len, self.lists.values()))
+        self.skipped = self.size
+        if given.keys() == self.lists.keys():
+            self.skipped = 0
+            for name, values in self.lists.items():
+                self.skipped = self.skipped * len(values) + values.index(given[name])
+
+    @property
+    def trials(self) -> int:
+        return self.size + (self.skipped == self.size)
+
+    def point(self, trial: int) -> dict[str, Any]:
+        index, point = trial - 1 + (trial > self.skipped), {}
+        for name, values in reversed(self.lists.items()):
+            index, place = divmod(index, len(values))
+            point[name] = values[place]
+        return point

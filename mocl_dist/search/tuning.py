@@ -1,0 +1,128 @@
+"""Runs campaigns on Ray Tune.
+
+Tune's own Optuna adapter records a stopped trial as complete, cannot resume after a kill, and repeats
+its suggestions on an old study. So the journal is the only state, and every start uses a new Tuner.
+"""
+
+import logging
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import ray
+from ray import tune
+from ray.tune.schedulers import FIFOScheduler
+from ray.tune.search import Searcher
+
+from mocl_dist.errors import DivergedError
+from mocl_dist.pool.session import Pool
+from mocl_dist.search.campaign import Campaign
+from mocl_dist.search.study import Attempt
+from mocl_dist.search.trainable import FollowTrial
+
+log = logging.getLogger(__name__)
+
+TUNE_SETTINGS = {
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",  # with it, `fit` returns as if the search had ended
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",
+    "RAY_AIR_NEW_OUTPUT": "0",
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",
+}
+
+
+class _DriverOnly:
+    def __getstate__(self) -> dict[str, Any]:
+        return {}  # Tune pickles its searcher and scheduler, in order to resume. We never do.
+
+
+class CampaignSearcher(_DriverOnly, Searcher):
+    def __init__(self, campaigns: Sequence[Campaign], pool: Pool, on_won: Callable[[Campaign], None]) -> None:
+        super().__init__()
+        self.campaigns, self.pool, self.on_won = list(campaigns), pool, on_won
+        self.attempts: dict[str, tuple[Campaign, Attempt]] = {}
+
+    def suggest(self, trial_id: str) -> Any:
+        for campaign in list(self.campaigns):
+            campaign.advance()
+            if attempt := campaign.ask():
+                self.attempts[trial_id] = (campaign, attempt)
+                # The work starts now, while Tune still finds the trial an actor.
+                trial = attempt.study.cluster_trial(attempt.params)
+                ray.get(self.pool.coordinator.start_trial.remote(trial_id, trial))
+                return {"ticket": trial_id, "coordinator": self.pool.name}
+            if campaign.winners or campaign.failure:
+                self.campaigns.remove(campaign)
+                if campaign.winners:
+                    self.on_won(campaign)
+        return None if self.campaigns else Searcher.FINISHED
+
+    def on_trial_complete(
+        self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
+    ) -> None:
+        campaign, attempt = self.attempts.pop(trial_id)
+        campaign.running -= 1
+        ended = ray.get(self.pool.coordinator.end_trial.remote(trial_id))  # frees a pruned trial's worker
+        attempt.observe([(point.value, point.last) for point in ended.curve()])
+        if attempt.pruned or isinstance(ended.error, DivergedError) or (ended.done and not ended.error):
+            attempt.study.tell(attempt, ended)
+            told = attempt.study.finished[attempt.trial.number]
+            value = told.user_attrs.get("cause") or f"{told.value:.3f}{', pruned' if attempt.pruned else ''}"
+            values = ", ".join(f"{name} {value:.3g}" for name, value in told.params.items())
+            log.info("%s, trial %d (%s): %s", attempt.study.label, told.number, values or "as given", value)
+        else:
+            # A crash says nothing of the parameters. Going on without this trial would change the search,
+            # so it stays open in the journal, and the same command takes it up.
+            cause = ended.error or "its Tune actor was lost"
+            campaign.failure = f"{attempt.study.label}, trial {attempt.trial.number}: {cause}"
+
+    def save(self, checkpoint_path: str) -> None:
+        pass
+
+
+class PruningScheduler(_DriverOnly, FIFOScheduler):
+    def __init__(self, searcher: CampaignSearcher) -> None:
+        super().__init__()
+        self.searcher = searcher
+
+    def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
+        _, attempt = self.searcher.attempts[trial.trial_id]
+        attempt.observe(result["curve"])
+        return self.STOP if attempt.pruned else self.CONTINUE
+
+
+def run_campaigns(
+    campaigns: Sequence[Campaign], pool: Pool, scratch: Path, on_won: Callable[[Campaign], None]
+) -> None:
+    """Calls `on_won` for each as soon as it has its winners. One that fails has its `failure` set."""
+    for campaign in campaigns:
+        if campaign.winners:
+            on_won(campaign)
+    unfinished = [campaign for campaign in campaigns if campaign.stages_left]
+    if not unfinished:
+        return
+    searcher = CampaignSearcher(unfinished, pool, on_won)
+    # A sliver of this node, which has no CPU to give if it is a cluster's head or workers hold them all.
+    placement = tune.PlacementGroupFactory([{f"node:{ray.util.get_node_ip_address()}": 0.001}])
+    tuner = tune.Tuner(
+        tune.with_resources(FollowTrial, placement),
+        tune_config=tune.TuneConfig(
+            search_alg=searcher,
+            scheduler=PruningScheduler(searcher),
+            num_samples=-1,
+            max_concurrent_trials=sum(campaign.concurrency for campaign in unfinished),
+            reuse_actors=True,
+            trial_dirname_creator=lambda trial: trial.trial_id,
+        ),
+        run_config=tune.RunConfig(
+            name=pool.name,
+            storage_path=str(scratch),
+            verbose=0,
+            failure_config=tune.FailureConfig(max_failures=2),
+            checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+        ),
+    )
+    with patch.dict(os.environ, TUNE_SETTINGS):
+        tuner.fit()
