@@ -6,6 +6,7 @@ from pathlib import Path
 
 import torch
 import transformers
+from safetensors.torch import save_file
 
 # These are one token each. Any other text falls back to pairs of letters, then to single characters.
 WORDS = """
@@ -18,14 +19,14 @@ CHARACTERS = [character for character in string.printable if not character.isspa
 PAIRS = ["".join(pair) for pair in product(string.ascii_lowercase, repeat=2)]
 
 
-def tiny_t5(folder: Path, seed: int = 0, **settings) -> Path:
-    """`settings` override the configuration's fields."""
+def tiny_t5(folder: Path, seed: int = 0, teachable: bool = True, **settings) -> Path:
+    """`settings` override the configuration's fields. Without `teachable`, weights start as usual."""
     starts = ["▁" + piece for piece in dict.fromkeys([*WORDS, *PAIRS, *CHARACTERS, ""])]
     pieces = [(piece, -1.0) for piece in [*starts, *PAIRS, *CHARACTERS]]
     tokenizer = transformers.T5Tokenizer(
         [("<pad>", 0.0), ("</s>", 0.0), ("<unk>", 0.0), *pieces], extra_ids=0
     )
-    shape = {"d_model": 64, "d_kv": 16, "num_heads": 4, "d_ff": 64, "num_layers": 2}
+    shape = {"d_model": 64, "d_kv": 8, "num_heads": 8, "d_ff": 64, "num_layers": 2}
     config = transformers.T5Config(vocab_size=len(tokenizer), decoder_start_token_id=0, **shape | settings)
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.manual_seed(seed)
@@ -33,13 +34,16 @@ def tiny_t5(folder: Path, seed: int = 0, **settings) -> Path:
         if not config.scale_decoder_outputs:
             model.lm_head.weight = torch.nn.Parameter(torch.randn_like(model.shared.weight) / 8)
         _vary_norms_and_biases(model)
+        if teachable:
+            _make_teachable(model)
     return _save(folder, model, tokenizer)
 
 
 def tiny_flan(folder: Path, **settings) -> Path:
     """T5 v1.1's layout: gated, with its own output layer, and stacks and widths that differ."""
     layout = {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}
-    return tiny_t5(folder, **layout | {"num_decoder_layers": 3, "num_heads": 3} | settings)
+    shape = {"num_decoder_layers": 3, "num_heads": 3, "d_kv": 16}
+    return tiny_t5(folder, **layout | shape | {"teachable": False} | settings)
 
 
 def tiny_bert(folder: Path, seed: int = 0, pooler: bool = True, **settings) -> Path:
@@ -73,6 +77,33 @@ def _tiny_encoder(folder, model_type, tokenizer, seed, pooler, settings) -> Path
     return _save(folder, model, tokenizer)
 
 
+def _make_teachable(t5):
+    """A prefix can teach a random T5 next to nothing. It can teach these weights a keyword in 50 steps."""
+    words = t5.shared.weight
+    words[0] *= 0.3
+    words[1] *= 0.1
+    # The first dimension is kept for one rule: after a word, the end token is likely.
+    words[0, 0], words[1, 0], words[3:, 0] = 0, 47, 12
+    t5.encoder.final_layer_norm.weight[0] = 0
+    t5.decoder.final_layer_norm.weight *= 1.5
+    for block in t5.encoder.block:  # each token asks the prefix sharply, and is changed much by its answer
+        block.layer[0].layer_norm.weight[0] = 0
+        _scale(block.layer[0].SelfAttention, q=13, k=0.02, v=0.6, o=9.5)
+        _scale(block.layer[1].DenseReluDense, wo=0.3)
+    for block in t5.decoder.block:  # it passes the mean of the encoder's output on
+        own, cross, dense = block.layer
+        _scale(own.SelfAttention, o=2.2)
+        _scale(cross.EncDecAttention, q=0.14, k=1.4, v=150, o=0.4)
+        _scale(dense.DenseReluDense, wo=0.3)
+        for linear in (own.SelfAttention.o, cross.EncDecAttention.o, dense.DenseReluDense.wo):
+            linear.weight[0] = 0
+
+
+def _scale(module, **factors):
+    for name, factor in factors.items():
+        getattr(module, name).weight *= factor
+
+
 def _numbered(pieces):
     return {piece: number for number, piece in enumerate(dict.fromkeys(pieces))}
 
@@ -85,6 +116,9 @@ def _vary_norms_and_biases(model):
 
 
 def _save(folder, model, tokenizer) -> Path:
-    model.save_pretrained(folder)
+    model.config.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
+    # The model's own `save_pretrained` would spend seconds importing DeepSpeed.
+    weights = {name: weight.detach() for name, weight in model.named_parameters()}
+    save_file(weights, Path(folder) / "model.safetensors", {"format": "pt"})
     return Path(folder)

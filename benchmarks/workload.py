@@ -1,0 +1,69 @@
+"""One dbpedia epoch of `mtl5_t5`, with random weights and tokens, so that nothing is downloaded."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from transformers import T5Config, T5ForConditionalGeneration
+
+from mocl_dist.data.tokens import Tokens
+
+SHAPES: dict[str, dict[str, Any]] = {
+    "large": {"d_model": 1024, "d_ff": 4096, "num_heads": 16, "num_layers": 24},
+    "small": {"d_model": 512, "d_ff": 2048, "num_heads": 8, "num_layers": 6},
+    "tiny": {"d_model": 32, "d_ff": 32, "num_heads": 2, "d_kv": 16, "num_layers": 1, "vocab_size": 200},
+}
+# {percentile: tokens} of DBpedia's rows under T5's tokenizer, and the tokens of its 14 label words.
+LENGTHS = {0: 16, 5: 36, 10: 43, 25: 57, 50: 85, 75: 112, 90: 130, 95: 139, 99: 158, 99.9: 220, 100: 466}
+LABEL_LENGTHS = (2, 4, 2, 2, 3, 5, 2, 3, 2, 2, 2, 2, 2, 3)
+LABELS = tuple((*[10 + number] * (length - 1), 1) for number, length in enumerate(LABEL_LENGTHS))
+MAX_LENGTH, PREFIX_LENGTH, BATCH_SIZE, RATE = 512, 50, 8, 0.02
+MODULES = 3  # that each row mixes: the middle of a run of five tasks
+
+
+@dataclass(frozen=True)
+class Split:
+    tokens: Tokens
+    labels: np.ndarray
+    queries: Tensor  # on the CPU; whoever caches queries is given these
+
+    @classmethod
+    def random(cls, rows: int, width: int, length: int | None = None) -> "Split":
+        draws = np.random.default_rng(rows)
+        percentiles = (draws.permutation(rows) + 0.5) * 100 / rows
+        lengths = np.interp(percentiles, list(LENGTHS), list(LENGTHS.values())).round().astype(int)
+        tokens = Tokens.of([draws.integers(3, 200, length or each).tolist() for each in lengths])
+        queries = torch.from_numpy(draws.standard_normal((rows, width), np.float32))
+        return cls(tokens, draws.integers(len(LABELS), size=rows), queries)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+
+@dataclass(frozen=True)
+class Seconds:
+    training: float
+    scoring: float
+
+    @property
+    def epoch(self) -> float:
+        return self.training + self.scoring
+
+
+def random_t5(shape: str) -> Any:
+    torch.manual_seed(0)
+    config = T5Config(decoder_start_token_id=0, **SHAPES[shape])
+    return T5ForConditionalGeneration(config).requires_grad_(False)
+
+
+def timed(work: Callable[[], object], device: torch.device) -> float:
+    wait = torch.cuda.synchronize if device.type == "cuda" else lambda: None
+    wait()
+    started = time.perf_counter()
+    work()
+    wait()
+    return time.perf_counter() - started
