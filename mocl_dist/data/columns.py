@@ -16,6 +16,11 @@ def fold(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
+def plain_label(label: str) -> str:
+    """Without what nobody can see: outer spaces, and whether an accent is a character of its own."""
+    return unicodedata.normalize("NFC", label.strip())
+
+
 def find_column(names: Sequence[str], wanted: str) -> int:
     found = [n for n, name in enumerate(names) if name == wanted]
     found = found or [n for n, name in enumerate(names) if fold(name) == fold(wanted)]

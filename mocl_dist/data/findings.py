@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mocl_dist.data.columns import fold
+from mocl_dist.data.columns import fold, plain_label
 from mocl_dist.data.draws import Sizes
 from mocl_dist.spec import DataSpec
 
@@ -35,19 +35,17 @@ def first_rows(table: pa.Table) -> str:
 def similar_labels(table: pa.Table, split: str) -> Iterator[str]:
     """Of labels as the file spells them."""
     spellings = pc.unique(table["label"]).to_pylist()
-    if merged := _alike(spellings, str.strip):
+    if merged := _alike(spellings, plain_label):
         rows = table.filter(pc.is_in(table["label"], pa.array([group[1] for group in merged])))
-        yield (
-            f"{split} labels that differ only in outer spaces are read as one: {_groups(merged)} "
-            f"({first_rows(rows)})"
-        )
+        yield (f"{split} labels that look the same are read as one: {_groups(merged)} ({first_rows(rows)})")
 
 
 def similar_classes(table: pa.Table) -> Iterator[str]:
-    if groups := _alike(pc.unique(table["label"]).to_pylist(), lambda name: fold(name).replace(" ", "")):
+    names = pc.unique(table["label"]).to_pylist()
+    if groups := _alike(names, lambda name: fold(name).replace(" ", "").rstrip(".")):
         rows = table.filter(pc.is_in(table["label"], pa.array([group[1] for group in groups])))
         yield (
-            f"labels that differ only in case or spaces are separate classes: {_groups(groups)} "
+            f"labels that differ only in case, spaces or a full stop are separate classes: {_groups(groups)} "
             f"({first_rows(rows)}); merge them with `labels`"
         )
 

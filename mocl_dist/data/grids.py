@@ -83,6 +83,7 @@ def read_workbook(path: Path, wanted: Sequence[str], columns: list[str] | None) 
                 headers[sheet.title] = _find_header(grid, wanted, columns)
         most = max((header.found for header in headers.values()), default=0)
         sheets = [name for name, header in headers.items() if header.found == most]
+        sheets = [name for name in sheets if len(headers[name].names) > 1] or sheets  # not a page of notes
         if not sheets:
             raise InputError("the workbook is empty")
         if len(sheets) > 1 and most == len(set(map(fold, wanted))):
@@ -140,6 +141,8 @@ def _find_header(sample: list[list[str]], wanted: Sequence[str], columns: list[s
             len(folded.intersection(fold(cell) for cell in cells if len(cell) < 500)) for cells in sample
         ]
         top = matches.index(max(matches)) if any(matches) else _first_full_row(sample)
+        if matches[top] == 1 and len(sample[top]) > 1:  # one match may be a value, such as the type "text"
+            top = min(top, _first_full_row(sample))
         names, start = sample[top], top + 1
     body = sample[start:]
     agreement = sum(len(cells) == len(names) for cells in body) / len(body) if body else 1

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
@@ -22,7 +23,9 @@ _SPLIT_OF = {"train": "train", "training": "train", "test": "test", "testing": "
 _SPLIT_WORD = re.compile(
     rf"(?:^|[\W_]+)({'|'.join(_SPLIT_OF)})$|^({'|'.join(_SPLIT_OF)})[\W_]+", re.IGNORECASE
 )
+_DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{2,4}")
 _ENDING = re.compile(r"\.\w+(\.gz)?$", re.IGNORECASE)
+SAMPLE_BATCHES, SAMPLE_ROWS = 100, 1000  # of each batch
 # The likeliest first.
 LABEL_NAMES = ("label", "labels", "class", "category", "target", "intent", "topic", "sentiment", "tag", "y")
 TEXT_NAMES = ("text", "title", "subject", "body", "content", "sentence", "message", "review", "question")
@@ -99,7 +102,11 @@ def _name_and_split(file: Path) -> tuple[str, str]:
 
 def _task(name: str, splits: dict[str, Path], folder: Path) -> str:
     train = splits["train"]
-    sample = next(read_batches(train / "train" if (train / "train").is_dir() else train))
+    batches = read_batches(train / "train" if (train / "train").is_dir() else train)
+    # Some rows of every batch, since a file may be sorted by its label.
+    sample = pa.Table.from_batches(
+        batch[:: 1 + len(batch) // SAMPLE_ROWS] for batch in islice(batches, SAMPLE_BATCHES)
+    )
     columns = {}
     for column in sample.schema.names:
         with suppress(InputError):  # a list or a repeated name can be neither text nor label
@@ -109,6 +116,8 @@ def _task(name: str, splits: dict[str, Path], folder: Path) -> str:
     text = _guess_text(
         {column: values for column, values in columns.items() if column != label and len(values)}
     )
+    if label is not None and label.strip() in columns[label].to_pylist():
+        raise InputError(f'{train}: its first row is data; put a header on top, such as "text,label"')
     if label is None or not text:
         raise InputError(
             f"{train}: found no {'text' if label else 'label'} among {sample.schema.names!s:.200}; "
@@ -137,9 +146,9 @@ def _guess_label(columns: dict[str, pa.Array], rows: int) -> str | None:
                 return column
     # Otherwise the last that is mostly filled, with short values that repeat.
     for column, values in reversed(columns.items()):
-        if 2 * len(values) > rows and 2 <= _distinct(values) <= min(rows / 2, MAX_CLASSES):  # noqa: SIM102
-            if _mean_length(values) < 60:
-                return column
+        repeats = 2 * len(values) > rows and 2 <= _distinct(values) <= min(rows / 2, MAX_CLASSES)
+        if repeats and _mean_length(values) < 60 and not _DATE.match(values[0].as_py()):
+            return column
     return None
 
 

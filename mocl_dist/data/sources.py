@@ -81,7 +81,7 @@ def _aligned_lines(files: dict[str, str], encoding: str) -> list[pa.RecordBatch]
     for name, file in files.items():
         columns[name] = pa.Table.from_batches(_bounded(read_line_file(file, name, encoding), file))[name]
     # Editors leave empty lines at the end.
-    filled = [np.flatnonzero(pc.not_equal(values, "").to_numpy()) for values in columns.values()]
+    filled = [np.flatnonzero(pc.match_substring_regex(values, r"\S")) for values in columns.values()]
     rows = max((int(lines[-1]) + 1 for lines in filled if len(lines)), default=0)
     if any(len(values) < rows for values in columns.values()):
         counts = ", ".join(f"{files[name]} has {len(values):,}" for name, values in columns.items())

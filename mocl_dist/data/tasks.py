@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mocl_dist.data import draws, findings
-from mocl_dist.data.columns import TEXT
+from mocl_dist.data.columns import TEXT, plain_label
 from mocl_dist.data.limits import MAX_CLASSES
 from mocl_dist.data.rendering import Rendering
 from mocl_dist.data.sources import EXAMPLES, Split, read_splits
@@ -106,22 +106,25 @@ def _usable(source: Split, split: str, renames: dict[str, str] | None, found: li
                 f"({Path(source.origin).name}, {findings.first_rows(empty)})"
             )
             table = table.filter(pc.invert(is_empty))
-    labels = pc.utf8_trim_whitespace(table["label"])
-    if (count := pc.count_distinct(labels).as_py()) > MAX_CLASSES:
+    spellings = pc.unique(table["label"])
+    if len(spellings) > MAX_CLASSES:
         raise InputError(
-            f"{source.origin}: {count:,} different labels pass the limit of {MAX_CLASSES:,} classes; "
-            "check that `label` names the right column"
+            f"{source.origin}: {len(spellings):,} different labels pass the limit of {MAX_CLASSES:,} "
+            "classes; check that `label` names the right column"
         )
     found += findings.similar_labels(table, split)
+    names = [plain_label(spelling) for spelling in spellings.to_pylist()]
     if renames is not None:
-        places = pc.index_in(labels, pa.array([value.strip() for value in renames], TEXT))
-        if places.null_count:
-            first = pc.index(pc.is_null(places), True).as_py()
-            raise InputError(
-                f'{source.origin}: {findings.first_rows(table.slice(first, 1))}: "{labels[first]}" '
-                f"is not in `labels` ({findings.quoted(renames)}); add it there, or mend the row"
-            )
-        labels = pa.array(list(renames.values()), TEXT).take(places)
+        renames = {plain_label(value): name for value, name in renames.items()}
+        for spelling, name in zip(spellings, names, strict=True):
+            if name not in renames:
+                rows = table.filter(pc.equal(table["label"], spelling))
+                raise InputError(
+                    f"{source.origin}: {findings.first_rows(rows)}: "
+                    f'"{name}" is not in `labels` ({findings.quoted(renames)}); add it there, or mend it'
+                )
+        names = [renames[name] for name in names]
+    labels = pa.array(names, TEXT).take(pc.index_in(table["label"], spellings))
     return table.set_column(EXAMPLES.get_field_index("label"), "label", labels)
 
 

@@ -72,5 +72,13 @@ def parse(text: str, source: str) -> Any:
         raise InputError(f"{source}: {error}") from None
 
 
+class _Dumper(yaml.SafeDumper):
+    def represent_scalar(self, tag: str, value: str, style: str | None = None) -> yaml.ScalarNode:
+        # Only double quotes keep every kind of line break as it is.
+        return super().represent_scalar(tag, value, style if value.isprintable() else '"')
+
+
 def dump(value: Any) -> str:
-    return yaml.safe_dump(value, sort_keys=False, allow_unicode=True, default_flow_style=None, width=110)
+    return yaml.dump(
+        value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None, width=110
+    )
