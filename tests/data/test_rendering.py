@@ -1,0 +1,44 @@
+import json
+from dataclasses import asdict
+
+import pyarrow as pa
+import pytest
+
+from mocl_dist.data.rendering import Rendering, inputs_reveal_task
+from mocl_dist.errors import InputError
+
+FIELDS = {"title": "head", "content": "body"}
+TABLE = pa.table({" Head ": ["A", None, " "], "BODY": [" b\r\nc", "{title}", ""]})
+
+
+@pytest.mark.parametrize(
+    ("rendering", "texts"),
+    [
+        (Rendering(FIELDS), ["title: A content: b\nc", "content: {title}", ""]),
+        (Rendering(FIELDS, field_names=False), ["A b\nc", "{title}", ""]),
+        (Rendering(FIELDS, "{content} / {title}?"), ["b\nc / A?", "{title} / ?", ""]),
+    ],
+)
+def test_a_row_is_rendered_from_its_filled_fields(rendering, texts):
+    restored = Rendering(**json.loads(json.dumps(asdict(rendering))))
+    assert restored.render(TABLE).to_pylist() == texts
+
+
+@pytest.mark.parametrize("template", ["{title.__class__}", "{title:>9}", "{title[0]}", "{}", "no field"])
+def test_a_template_takes_only_plain_names(template):
+    with pytest.raises(InputError, match="template"):
+        Rendering(FIELDS, template)
+
+
+def test_numbers_are_rendered_and_lists_are_refused():
+    rendering = Rendering({"x": "x"}, field_names=False)
+    assert rendering.render(pa.table({"x": [1.0, float("nan")]})).to_pylist() == ["1", ""]
+    with pytest.raises(InputError, match='column "x" holds list'):
+        rendering.render(pa.table({"x": [["a"]]}))
+
+
+def test_only_what_the_model_reads_can_reveal_the_task():
+    assert not inputs_reveal_task([Rendering({"text": "a"}), Rendering({"text": "b"})])
+    assert not inputs_reveal_task([Rendering(FIELDS, None, False), Rendering({"a": "a"}, None, False)])
+    assert inputs_reveal_task([Rendering(FIELDS), Rendering({"title": "head"})])
+    assert inputs_reveal_task([Rendering(FIELDS, "{title}?"), Rendering(FIELDS, "{title}!")])
