@@ -181,4 +181,6 @@ def _with_absolute_paths(spec: SweepSpec, layers: list[Layer], data_dir: Path | 
 
 def preset_descriptions() -> dict[str, str]:
     """Without checking them: some presets do not load without their data."""
-    return {name: _read_layers(PRESETS / f"{name}.yaml", ())[-1].fields["description"] for name in preset_names()}
+    return {
+        name: _read_layers(PRESETS / f"{name}.yaml", ())[-1].fields["description"] for name in preset_names()
+    }
