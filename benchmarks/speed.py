@@ -19,7 +19,7 @@ from benchmarks.baselines import Baseline
 from benchmarks.product import new_backbone, run_epochs
 from benchmarks.workload import BATCH_SIZE, MAX_LENGTH, SHAPES, Seconds, Split, random_t5, timed
 from mocl_dist.backbones.base import Backbone
-from mocl_dist.backbones.loading import has_bf16, open_device
+from mocl_dist.backbones.loading import open_device
 from mocl_dist.backbones.memory import GIB, LADDER
 
 ENGINES = ("torch", "deepspeed") if find_spec("deepspeed") else ("torch",)
@@ -46,7 +46,8 @@ PLANS = {
 class Benchmark:
     def __init__(self, device: str, plan: Plan) -> None:
         self.device, self.plan = open_device(device), plan
-        self.dtype = torch.bfloat16 if has_bf16(device) else torch.float32
+        bf16 = device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        self.dtype = torch.bfloat16 if bf16 else torch.float32
         self.source = random_t5(plan.shape)
         self.split = partial(Split.random, width=SHAPES[plan.shape]["d_model"])
         self.train, self.score = self.split(plan.train_rows), self.split(plan.score_rows)

@@ -56,7 +56,8 @@ class Seconds:
 
 def random_t5(shape: str) -> Any:
     torch.manual_seed(0)
-    config = T5Config(decoder_start_token_id=0, **SHAPES[shape])
+    config = T5Config(**SHAPES[shape])
+    config.decoder_start_token_id = config.pad_token_id
     return T5ForConditionalGeneration(config).requires_grad_(False)
 
 

@@ -30,14 +30,17 @@ class Choices:
 class Backbone(Protocol):
     """Batching, padding, precision and memory are its own business, and change no result beyond rounding.
 
-    Tensors that it is given are fp32 on `device`. Those that it returns are too, except `Choices`,
-    which are on the CPU.
+    Tensors that it is given are fp32 on `device`. Those that it returns are too, except `Choices`
+    and queries, which are on the CPU.
     """
 
     geometry: Geometry
     device: torch.device
-    memory_setting: str  # the rung of the memory ladder in use
     between_batches: Callable[[], None]  # called before each batch; it may raise, to stop the work
+
+    @property
+    def memory_setting(self) -> str:
+        """The rung of the memory ladder in use."""
 
     def new_head(self, classes: int, generator: torch.Generator) -> Head:
         """On the CPU."""

@@ -32,7 +32,10 @@ class ModelFiles:
             return cls(str(folder.resolve()), None, folder.resolve())
         if not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", model):
             raise InputError(f'backbone.model: there is no folder "{model}"')
-        folder = _download(model, revision, [*SETTINGS, "tokenizer.json", *VOCABULARIES])
+        from huggingface_hub.utils import disable_progress_bars
+
+        with disable_progress_bars():  # these files are small, and usually cached
+            folder = _download(model, revision, [*SETTINGS, "tokenizer.json", *VOCABULARIES])
         return cls(model, folder.name, folder)
 
     def digest(self, fetch_weights: bool = False) -> str:

@@ -69,7 +69,7 @@ class FrozenBackbone:
         return KnownGradients.apply(value, gradients, *layout.trained(tensors))
 
     def queries(self, rows: Tokens) -> Tensor:
-        results = [torch.empty(len(rows), self.geometry.width, device=self.device)]
+        results = [torch.empty(len(rows), self.geometry.width)]  # on the CPU, since it grows with the rows
         return self._score(self.network.queries, rows, Adapter(), results)[0]
 
     def choose(self, rows: Tokens, adapter: Adapter, readout: Readout) -> Choices:
@@ -102,7 +102,7 @@ class FrozenBackbone:
                 for result, part in zip(
                     results, self._run(work, ids, mask, rounded.take(places)), strict=True
                 ):
-                    result[places] = part
+                    result[places.to(result.device)] = part.to(result.device)
             return results
 
         return self._fitted(attempt)

@@ -3,6 +3,7 @@
 import logging
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import ExitStack
 from weakref import WeakValueDictionary
 
 import torch
@@ -14,7 +15,7 @@ Step = Callable[..., tuple[Tensor, ...]]
 Replay = Callable[[], tuple[Tensor, ...]]  # gives the same tensors every time, overwritten
 Recorder = Callable[[Step, Sequence[Tensor]], Replay]
 LENGTH_MULTIPLE = 32  # batches are padded to it, so that a few graphs serve every length
-CAPACITY = 96
+CAPACITY = 48  # a stage needs at most 16 lengths of 512 tokens, twice if its last batch is short
 
 
 class Graphs:
@@ -68,8 +69,9 @@ class CudaRecorder:
     def __call__(self, step: Step, inputs: Sequence[Tensor]) -> Replay:
         graph, before = torch.cuda.CUDAGraph(), self._generator.clone_state()
         self._stream.wait_stream(torch.cuda.current_stream())
-        # This also restores the current stream when a failed capture does not.
-        with torch.cuda.stream(self._stream):
+        # These restore the current stream, and let this one finish, even when the capture fails.
+        with torch.cuda.stream(self._stream), ExitStack() as at_the_end:
+            at_the_end.callback(self._stream.synchronize)
             step(*inputs)  # libraries set themselves up on first use, which a capture cannot hold
             try:
                 # Other threads, such as NCCL's watchdog, may call CUDA meanwhile.
@@ -78,7 +80,6 @@ class CudaRecorder:
             except RuntimeError as error:
                 self._generator.graphsafe_set_state(before)  # the old state may be stuck in capture mode
                 raise CaptureError(error) from error
-        torch.cuda.current_stream().wait_stream(self._stream)
         self._generator.set_state(before.get_state())  # dropout must not depend on which graphs exist
 
         def replay() -> tuple[Tensor, ...]:

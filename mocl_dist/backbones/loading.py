@@ -31,11 +31,6 @@ def load_backbone(
     return FrozenBackbone(load_network(model), place, engine)
 
 
-def has_bf16(device: str) -> bool:
-    """Whether `precision: auto` should mean bf16 there. Emulated, it is slower than fp32."""
-    return device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-
-
 def open_device(device: str, limit_gib: float | None = None, gpu_share: float = 1.0) -> torch.device:
     if device == "cpu":
         return torch.device("cpu")

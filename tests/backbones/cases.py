@@ -1,0 +1,92 @@
+"""A small batch with modules, weights and a head, for any backbone."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from mocl_dist.backbones.base import Readout
+from mocl_dist.backbones.frozen import FrozenBackbone
+from mocl_dist.backbones.loading import load_network, open_device
+from mocl_dist.data.tokens import Tokens
+from mocl_dist.modules import KINDS
+
+LABELS = ((10, 1), (11, 12, 13, 1), (11, 12, 14, 15, 1), (11, 16, 1), (11, 1))
+
+
+def backbone_of(model, engine="torch", rung="resident", device="cpu"):
+    return FrozenBackbone(load_network(model), open_device(device), engine, rung)
+
+
+def random_rows(lengths, seed=0):
+    draws = np.random.default_rng(seed)
+    return [draws.integers(5, 90, length).tolist() for length in lengths]
+
+
+@dataclass
+class Case:
+    rows: list
+    targets: torch.Tensor
+    kind: str
+    modules: list
+    weights: torch.Tensor
+    size: int
+    readout: Readout
+
+    @classmethod
+    def of(cls, backbone, kind="prefix", sizes=(9, 3, 7), lengths=(5, 23, 1, 12, 12), seed=0):
+        draws = torch.Generator().manual_seed(seed)
+
+        def placed(tensors):
+            # Noise, because LoRA's zeros would hide half of its gradients.
+            noisy = {name: x + 0.05 * torch.randn(x.shape, generator=draws) for name, x in tensors.items()}
+            return {name: x.to(backbone.device).requires_grad_() for name, x in noisy.items()}
+
+        modules = [placed(KINDS[kind].create(backbone.geometry, size, draws)) for size in sizes]
+        weights = torch.rand(len(lengths), len(sizes), generator=draws).to(backbone.device).requires_grad_()
+        readout = Readout(LABELS, placed(backbone.new_head(len(LABELS), draws)))
+        targets = torch.arange(len(lengths)) % len(LABELS)
+        return cls(random_rows(lengths, seed), targets, kind, modules, weights, sizes[-1], readout)
+
+    @property
+    def tokens(self):
+        return Tokens.of(self.rows)
+
+    @property
+    def adapter(self):
+        return KINDS[self.kind].mix(self.modules, self.weights, self.size)
+
+    def with_gradients(self, loss):
+        """The loss, then its gradient for the weights, each module and the head."""
+        groups = [*self.modules, self.readout.head]
+        tensors = [self.weights, *(tensor for group in groups for tensor in group.values())]
+        return [each.cpu() for each in (loss.detach(), *torch.autograd.grad(loss, tensors))]
+
+    def train(self, backbone):
+        return self.with_gradients(backbone.loss(self.tokens, self.targets, self.adapter, self.readout))
+
+    def choose(self, backbone):
+        return backbone.choose(self.tokens, self.adapter, self.readout)
+
+
+def assert_same(actual, expected, tolerance=1e-4):
+    """To rounding, relative to each tensor's own size, which must not be zero."""
+    for ours, theirs in zip(actual, expected, strict=True):
+        assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
+        assert (ours - theirs).norm() < tolerance * theirs.norm()
+
+
+def assert_identical(actual, expected):
+    torch.testing.assert_close(actual, expected, rtol=0, atol=0)
+
+
+def compare_engines_on_a_gpu(model):
+    for rung, plain_rung in [("resident", "resident"), ("offload", "recompute")]:
+        results = []
+        for backbone in (
+            backbone_of(model, *setting, "cuda") for setting in [("deepspeed", rung), ("torch", plain_rung)]
+        ):
+            torch.manual_seed(0)
+            case = Case.of(backbone)
+            results.append([*case.train(backbone), case.choose(backbone).confidence])
+        assert_same(*results)

@@ -1,0 +1,73 @@
+from dataclasses import replace
+from itertools import product
+
+import pytest
+import torch
+
+from mocl_dist.backbones.base import Readout
+from tests.backbones.cases import Case, assert_identical, backbone_of
+from tests.backbones.oracles import Oracle, mixed_prefixes
+
+
+@pytest.fixture(scope="module")
+def t5(tiny):
+    return backbone_of(tiny("flan"))
+
+
+def decoder_passes(t5, labels):
+    """The steps that each pass read, and the choices."""
+    steps = []
+    with t5.network.decoder_norm.register_forward_hook(lambda _, __, hidden: steps.append(hidden.shape[1])):
+        return steps, replace(Case.of(t5), readout=Readout(labels, {})).choose(t5)
+
+
+def test_77_labels_that_share_tokens_decode_as_the_oracle_does(tiny, t5):
+    # Forks at different depths, with shared stretches between them.
+    labels = tuple(
+        (20 + a, *[40] * (a % 3), 30 + b % 4, 50 + b // 4, 1) for a, b in product(range(7), range(11))
+    )
+    case = replace(Case.of(t5, lengths=range(1, 13)), readout=Readout(labels, {}))
+    prefixes = mixed_prefixes(case.modules, case.weights, case.size)
+    classes, confidence = Oracle(tiny("flan")).choose(case.rows, prefixes, case.readout)
+    choices = case.choose(t5)
+    assert len({len(labels[number]) for number in classes}) > 1
+    assert_identical(choices.classes, classes)
+    torch.testing.assert_close(choices.confidence, confidence, rtol=1e-4, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("labels", "steps"),
+    [
+        (((10, 20, 30, 1), (11, 1), (12, 21, 1)), [1]),
+        (((10, 20, 30, 1), (10, 20, 31, 40, 1)), [3]),
+        (((10, 20, 1), (10, 21, 1), (11, 20, 1), (11, 21, 1)), [1, 2]),
+    ],
+)
+def test_the_decoder_runs_only_where_labels_part(t5, labels, steps):
+    assert decoder_passes(t5, labels)[0] == steps
+
+
+def test_labels_spelt_alike_give_the_first_with_certainty(t5):
+    steps, choices = decoder_passes(t5, ((10, 1), (10, 1)))
+    assert (steps, choices.classes.tolist(), choices.confidence.tolist()) == ([], [0] * 5, [1.0] * 5)
+
+
+def test_a_diverged_module_gives_valid_classes_with_no_confidence(t5):
+    case = Case.of(t5)
+    choices = replace(case, weights=case.weights * torch.nan).choose(t5)
+    assert set(choices.classes.tolist()) <= set(range(5))
+    assert choices.confidence.isnan().all()
+
+
+def test_generation_matches_transformers_when_rows_end_at_different_steps(tiny):
+    t5, oracle = backbone_of(tiny("flan")), Oracle(tiny("flan"))
+    case = Case.of(t5)
+    prefixes = mixed_prefixes(case.modules, case.weights, case.size)
+    # A random model never says the real end token, so one that it does say stands in.
+    end = max(t5.generate(case.tokens, case.adapter, 4)[0], key=len)[1]
+    t5.network.end_token = oracle.model.generation_config.eos_token_id = end
+    expected = list(oracle.generate(case.rows, prefixes, 4))
+    said, probability = t5.generate(case.tokens, case.adapter, 4)
+    assert len(set(map(len, said))) > 1
+    assert said == [[token for token in tokens if token != end] for tokens, _ in expected]
+    assert probability.tolist() == pytest.approx([share for _, share in expected], rel=1e-3, abs=0)

@@ -1,0 +1,134 @@
+import peft
+import pytest
+import torch
+import transformers
+
+from mocl_dist.backbones.base import Readout
+from mocl_dist.backbones.identity import load_tokenizer
+from mocl_dist.data.tokens import Tokens
+from mocl_dist.modules import KINDS
+from mocl_dist.modules.base import Adapter, Geometry
+from tests.backbones.cases import Case, assert_identical, assert_same, backbone_of
+from tests.backbones.oracles import Oracle
+
+GEOMETRY = Geometry(layers=3, attentions=5, width=64, inner=48)
+
+
+def create(kind, size, seed=0):
+    return KINDS[kind].create(GEOMETRY, size, torch.Generator().manual_seed(seed))
+
+
+def test_a_prefix_starts_uniform_in_the_unit_interval():
+    prefix = create("prefix", 50)["prefix"]
+    assert 0 <= prefix.min() < 0.01
+    assert 0.99 < prefix.max() < 1
+    assert prefix.mean() == pytest.approx(0.5, abs=0.02)
+
+
+def test_one_prefix_without_weights_is_used_where_it_lies():
+    module = create("prefix", 4)
+    keys, values = KINDS["prefix"].mix([module], None, 4).prefix(0)
+    assert keys.shape == values.shape == (1, 4, 48)
+    assert keys.data_ptr() == module["prefix"].data_ptr()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_mixing_for_many_rows_holds_only_the_modules_and_the_weights(kind):
+    modules = [create(kind, 4, seed) for seed in range(15)]
+    adapter = KINDS[kind].mix(modules, torch.rand(5000, 15), 4)
+    assert sum(map(torch.numel, adapter.bank)) == sum(
+        x.numel() for module in modules for x in module.values()
+    )
+    assert adapter.weights.numel() <= 5000 * 15 * 4
+
+
+def test_frozen_prefixes_get_no_room_for_gradients():
+    modules = [create("prefix", 4, seed) for seed in range(15)]
+    last = modules[-1]["prefix"].requires_grad_()
+    bank = KINDS["prefix"].mix(modules, torch.rand(8, 15), 4).bank
+    assert [tensor.shape for tensor in bank if tensor.requires_grad] == [last.shape]
+
+
+def test_lora_updates_of_different_ranks_add_by_each_rows_weights():
+    modules = [create("lora", rank, rank) for rank in (1, 8, 3)]
+    for module in modules:
+        module["up"].normal_()
+    weights, inputs = torch.randn(4, 3), torch.randn(4, 6, 64)
+    matrices = torch.stack([module["down"][2, 1].T @ module["up"][2, 1] for module in modules])
+    expected = inputs @ torch.einsum("rm,mwi->rwi", weights, matrices)
+    assert_same([KINDS["lora"].mix(modules, weights, 3).update(2, "value", inputs)], [expected])
+
+
+def test_a_new_lora_changes_nothing(tiny):
+    backbone = backbone_of(tiny("t5"))
+    case = Case.of(backbone)
+    module = KINDS["lora"].create(backbone.geometry, 8, torch.Generator().manual_seed(0))
+    assert module["down"].abs().max() == pytest.approx(backbone.geometry.width**-0.5, rel=0.01)
+    adapters = KINDS["lora"].mix([module], None, 8), Adapter()
+    assert_identical(*(backbone.choose(case.tokens, each, case.readout).confidence for each in adapters))
+
+
+@pytest.mark.parametrize(("name", "targets"), [("flan", ["q", "v"]), ("bert", ["query", "value"])])
+def test_one_lora_matches_peft(tiny, name, targets):
+    backbone, oracle = backbone_of(tiny(name)), Oracle(tiny(name))
+    case = Case.of(backbone, "lora", sizes=(4,))
+    (module,) = case.modules
+    peft.inject_adapter_in_model(peft.LoraConfig(r=4, lora_alpha=4, target_modules=targets), oracle.model)
+    layers = [layer for layer in oracle.model.modules() if isinstance(layer, peft.tuners.lora.LoraLayer)]
+    downs, ups = (
+        [getattr(layer, side)["default"].weight for layer in layers] for side in ("lora_A", "lora_B")
+    )
+    for layer_down, layer_up, down, up in zip(
+        downs, ups, module["down"].flatten(0, 1), module["up"].flatten(0, 1), strict=True
+    ):
+        layer_down.data, layer_up.data = down.detach(), up.detach().T
+
+    adapter = KINDS["lora"].mix([module], None, 4)
+    ours = backbone.loss(case.tokens, case.targets, adapter, case.readout)
+    theirs = oracle.loss(case.rows, case.targets, None, case.readout)
+    (ours + theirs).backward()
+    assert_same([ours], [theirs], tolerance=1e-5)
+    assert_same([module["down"].grad.flatten(0, 1)], [torch.stack([down.grad for down in downs])])
+    assert_same([module["up"].grad.flatten(0, 1)], [torch.stack([up.grad.T for up in ups])])
+    choices = backbone.choose(case.tokens, adapter, case.readout)
+    torch.testing.assert_close(
+        (choices.classes, choices.confidence), oracle.choose(case.rows, None, case.readout)
+    )
+
+
+def test_a_bert_prefix_matches_peft_with_its_shift_of_positions_undone(tiny):
+    backbone = backbone_of(tiny("bert"))
+    case = Case.of(backbone, sizes=(7,))
+    (module,) = case.modules
+    config = peft.PrefixTuningConfig(task_type="FEATURE_EXTRACTION", num_virtual_tokens=7)
+    theirs = peft.get_peft_model(transformers.AutoModel.from_pretrained(tiny("bert").model), config).eval()
+    theirs.prompt_encoder["default"].embedding.weight.data = module["prefix"].permute(2, 0, 1, 3).flatten(1)
+    positions = theirs.base_model.embeddings.position_embeddings.weight
+    positions.data = positions.roll(7, 0)
+
+    ids, mask = map(torch.from_numpy, case.tokens.padded(23, 0))
+    hidden = backbone.network.encode(ids, mask, KINDS["prefix"].mix([module], None, 7))
+    assert_same([hidden[mask]], [theirs(ids, mask.long()).last_hidden_state[mask]])
+
+
+@pytest.mark.parametrize("name", ["teachable_t5", "bert"])
+@pytest.mark.parametrize(("kind", "lr"), [("prefix", 0.05), ("lora", 0.01)])
+def test_a_module_learns_a_keyword(tiny, name, kind, lr):
+    backbone, tokenizer = backbone_of(tiny(name, 0.1)), load_tokenizer(tiny(name))
+    texts = [
+        f"{a} {word} {b}"
+        for a in ("the", "my", "this", "that")
+        for b in ("is", "was")
+        for word in ("apple", "goal", "rain")
+    ]
+    rows, targets = Tokens.of(tokenizer(texts)["input_ids"]), torch.arange(len(texts)) % 3
+    draws = torch.manual_seed(0)
+    module, head = KINDS[kind].create(backbone.geometry, 8, draws), backbone.new_head(3, draws)
+    readout = Readout(tuple(map(tuple, tokenizer(["food", "sports", "weather"])["input_ids"])), head)
+    # The head stays as it started, so only the module can learn.
+    optimizer = torch.optim.AdamW([tensor.requires_grad_() for tensor in module.values()], lr)
+    for _ in range(50):
+        backbone.loss(rows, targets, KINDS[kind].mix([module], None, 8), readout).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    assert_identical(backbone.choose(rows, KINDS[kind].mix([module], None, 8), readout).classes, targets)
