@@ -4,8 +4,10 @@ It manages the frozen weights and nothing else. Modules, heads and the optimizer
 neither clips their gradients nor casts them to bf16, and one engine serves every stage.
 """
 
+import io
 import os
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from typing import Any
 
 import torch
@@ -54,7 +56,8 @@ class DeepSpeedEngine:
             self._deepspeed.zero.Init(
                 module=self._network, config_dict_or_path=config, dtype=self._network.dtype
             )
-        self._engine, *_ = self._deepspeed.initialize(model=self._network, config=config)
+        with redirect_stdout(io.StringIO()):  # it prints memory reports whatever its log level
+            self._engine, *_ = self._deepspeed.initialize(model=self._network, config=config)
         return self._engine
 
 
