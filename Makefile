@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Tests start Ray clusters, so they run where there is no network but loopback.
+PYTEST := $(BIN)/python -m tests.support.isolation $(BIN)/pytest -q
 
 .PHONY: demo test test-slow test-all test-pretrained lint
 
@@ -7,10 +9,10 @@ demo: .venv/installed
 	$(BIN)/mocl-dist sweep demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -m "not slow and not pretrained"
+	$(PYTEST) -m "not slow and not pretrained"
 
 test-slow: .venv/installed-dev
-	$(BIN)/pytest -q -m "slow and not pretrained"
+	$(PYTEST) -m "slow and not pretrained"
 
 test-all: test test-slow
 

@@ -6,9 +6,8 @@ import re
 import shlex
 import signal
 import sys
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
@@ -29,11 +28,7 @@ ModelFolder = Annotated[Path, Argument(metavar="MODEL_DIR", help="An export's fo
 MovedBackbone = Annotated[str | None, Option(help="Where the export's backbone is now, if it moved.")]
 
 
-class Format(StrEnum):
-    html = "html"
-    markdown = "markdown"
-    latex = "latex"
-    csv = "csv"
+Format = Literal["html", "markdown", "latex", "csv"]
 
 
 @app.command()
@@ -71,10 +66,10 @@ def sweep(
 @app.command("list")
 def list_presets() -> None:
     """Show the presets."""
-    from mocl_dist.spec.loading import preset_descriptions
+    from mocl_dist.spec import preset_names, read_preset
 
-    for name, description in preset_descriptions().items():
-        print(f"{name:16}{description}")
+    for name in preset_names():
+        print(f"{name:16}{read_preset(name).description}")
 
 
 @app.command()
@@ -108,7 +103,7 @@ def report(
     folder: SweepFolder,
     format: Annotated[
         Format, Option(help="html rewrites report.html; the others print the tables.")
-    ] = Format.html,
+    ] = "html",
 ) -> None:
     """Rebuild the report from the tables, also of an unfinished sweep."""
     from mocl_dist.report.formats import render_tables
@@ -120,11 +115,11 @@ def report(
     place = Folder.at(folder)
     manifest = read_manifest(place)
     tables = read_tables(place, SCHEMAS.keys() - {"predictions"})
-    if format == Format.html:
+    if format == "html":
         place.write("report.html", render_html(tables, manifest).encode())
         print(f"{place}/report.html")
     else:
-        print(render_tables(tables, manifest, format.value), end="")
+        print(render_tables(tables, manifest, format), end="")
 
 
 @app.command()

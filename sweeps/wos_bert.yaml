@@ -57,14 +57,7 @@ params: {lr: 3e-2, prefix_length: 16, epochs: 40, patience: 5, batch_size: 8}
 published:
   source: Wang et al., NAACL 2024 (arXiv 2404.00790), Tables 1, 3, 4 and 8
   preset: wos_bert
-  rows:
-    computing: {all: 1499}
-    electrical: {all: 1132}
-    psychology: {all: 1959}
-    mechanical: {all: 1925}
-    civil: {all: 2107}
-    medical: {all: 1617}
-    biochemistry: {all: 1728}
+  total_rows: 11967
   figures:
     - {method: mocl, average: 90.59, orders: [90.59], forward_transfer: 8.9}
     - {method: mocl, router: key, average: 79.23, orders: [79.23]}

@@ -38,6 +38,10 @@ class PreparedTask:
     labelled_rows: int  # the distinct training and validation rows of all seeds
     findings: list[str]
 
+    @property
+    def splits(self) -> list[Rows]:
+        return [*self.train.values(), *self.validation.values(), self.test]
+
 
 def tokenize(texts: Texts, tokenizer: Any, max_length: int) -> Tokens:
     return Tokens.join(tokens for tokens, _ in _tokenize_chunks(texts, tokenizer, max_length))

@@ -1,6 +1,8 @@
 """One final run of a sweep, as a folder that `Learner` loads."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from pydantic import TypeAdapter
 
@@ -21,7 +23,7 @@ def export_run(
     """By default the first of each, and tuned if there is one: the test scores never choose."""
     manifest = read_manifest(sweep)
     spec = manifest.spec
-    choices = {
+    choices: dict[str, tuple[Any, Sequence[Any]]] = {
         "method": (method, spec.methods),
         "config": (config, ["tuned", "given"] if spec.search else ["given"]),
         "order": (order, range(1, len(spec.orders) + 1)),

@@ -144,9 +144,7 @@ def _first_manifest(prepared: Prepared, staffing: Staffing, started: float) -> M
             validation_rows=len(task.validation[seed]),
             test_rows=len(task.test),
             labelled_rows=task.labelled_rows,
-            digest=digest(
-                [rows.digest for rows in (*task.train.values(), *task.validation.values(), task.test)]
-            ),
+            digest=digest([rows.digest for rows in task.splits]),
             findings=task.findings,
         )
         for name, task in prepared.tasks.items()

@@ -10,9 +10,12 @@ from mocl_dist.data.prepare import PreparedTask, prepare_task
 from mocl_dist.data.tasks import load_task
 from mocl_dist.errors import InputError
 from mocl_dist.pool.hardware import Cluster, Staffing, staff
+from mocl_dist.pool.session import share_rows
+from mocl_dist.pool.worker import Briefing, Proof
 from mocl_dist.runs.jobs import WorkshopSetup, model_key
 from mocl_dist.runs.plan import Plan, TaskDigests
 from mocl_dist.spec import SweepSpec
+from mocl_dist.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -45,8 +48,9 @@ class Prepared:
             return replace(self, model=replace(self.model, precision="bf16")), staffing
         return self, staffing
 
-    def setup(self, staffing: Staffing) -> WorkshopSetup:
-        return WorkshopSetup(
+    def briefing(self, staffing: Staffing, store: Store, proof: Proof) -> Briefing:
+        """Puts the rows into Ray's object store."""
+        setup = WorkshopSetup(
             model=self.model,
             device=staffing.device,
             threads=staffing.threads,
@@ -55,6 +59,7 @@ class Prepared:
             gpu_share=self.spec.workers.gpu_share,
             checkpoint_seconds=self.spec.workers.checkpoint_seconds,
         )
+        return Briefing(setup, store, proof, share_rows(task.splits for task in self.tasks.values()))
 
     def describe(self, staffing: Staffing) -> str:
         threads = f", threads: {staffing.threads}" if staffing.device == "cpu" else ""

@@ -11,19 +11,17 @@ from pathlib import Path
 import pyarrow as pa
 import ray
 
-from mocl_dist.driver.lease import LEASE, Lease, holding
+from mocl_dist.driver.lease import LEASE, holding
 from mocl_dist.driver.monitor import monitoring
 from mocl_dist.driver.outputs import Outputs
 from mocl_dist.driver.places import out_folder, store_in
-from mocl_dist.driver.preparing import Prepared, prepare
+from mocl_dist.driver.preparing import prepare
 from mocl_dist.driver.work import Work
 from mocl_dist.errors import WorkError
 from mocl_dist.pool.connection import connected
-from mocl_dist.pool.hardware import Cluster, Staffing
-from mocl_dist.pool.session import coordinating, share_rows
-from mocl_dist.pool.worker import Briefing
+from mocl_dist.pool.hardware import Cluster
+from mocl_dist.pool.session import coordinating
 from mocl_dist.spec import load_sweep
-from mocl_dist.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +47,7 @@ def run_sweep(
         prepared, staffing = prepared.staffed(Cluster.of_ray(), workers)
         log.info("%s", prepared.describe(staffing))
         outputs = Outputs(prepared, staffing, lease.folder, store_in(root), started)
-        briefing = _briefing(prepared, staffing, outputs.store, lease)
+        briefing = prepared.briefing(staffing, outputs.store, (lease.folder, LEASE, lease.token))
         with coordinating(briefing, staffing, spec.workers) as pool:
             work = Work(prepared.plan, lease.folder, Path(scratch), staffing.workers)
             outputs.begin(work.outcomes())
@@ -69,10 +67,3 @@ def run_sweep(
     if causes := outcomes.causes():
         raise WorkError("\n".join(["some work failed; the same command tries it again", *causes[:10]]))
     return tables
-
-
-def _briefing(prepared: Prepared, staffing: Staffing, store: Store, lease: Lease) -> Briefing:
-    rows = share_rows(
-        [*task.train.values(), *task.validation.values(), task.test] for task in prepared.tasks.values()
-    )
-    return Briefing(prepared.setup(staffing), store, (lease.folder, LEASE, lease.token), rows)

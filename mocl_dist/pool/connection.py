@@ -10,7 +10,7 @@ from unittest.mock import patch
 
 import ray
 from ray._private import ray_constants
-from ray._raylet import AuthenticationTokenLoader
+from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from mocl_dist.errors import InputError
 from mocl_dist.pool.embedded import embedded_ray

@@ -41,7 +41,7 @@ class Progress:
     notes: list[tuple[int, str]]  # log records since the last call
 
 
-@ray.remote(num_cpus=0, max_concurrency=10_000)
+@ray.remote
 class Coordinator:
     def __init__(self, briefing: Briefing, staffing: Staffing, spec: WorkersSpec) -> None:
         me, self.staffing = ray.get_runtime_context().current_actor, staffing

@@ -75,10 +75,8 @@ def _hold() -> None:
         os.environ["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] = "0"
         import ray
 
-        context = ray.init(
-            address="local", include_dashboard=False, log_to_driver=False, _temp_dir=str(scratch)
-        )
-        print(f"{READY}{context.address_info['gcs_address']}", flush=True)
+        ray.init(address="local", include_dashboard=False, log_to_driver=False, _temp_dir=str(scratch))
+        print(f"{READY}{ray.get_runtime_context().gcs_address}", flush=True)
         sys.stdin.read()
     finally:
         # Ray's own shutdown takes seconds and can leave its agents behind. Nothing here needs saving.

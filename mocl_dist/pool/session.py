@@ -26,7 +26,7 @@ class Pool:
 
 def share_rows(tasks: Iterable[Iterable[Rows]]) -> dict[str, Any]:
     """One object for each task: its splits share their tokens, so it holds them once."""
-    references = {}
+    references: dict[str, Any] = {}
     for task in tasks:
         rows = {each.digest: each for each in task}
         references |= dict.fromkeys(rows, ray.put(rows))
@@ -38,7 +38,8 @@ def coordinating(briefing: Briefing, staffing: Staffing, spec: WorkersSpec) -> I
     """The coordinator sits beside the driver, and owns the workers: when either ends, they all do."""
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
     name = f"mocl-{secrets.token_hex(6)}"
-    coordinator = Coordinator.options(name=name, scheduling_strategy=here).remote(briefing, staffing, spec)  # type: ignore[attr-defined]
+    options = {"name": name, "scheduling_strategy": here, "num_cpus": 0, "max_concurrency": 10_000}
+    coordinator = Coordinator.options(**options).remote(briefing, staffing, spec)  # type: ignore[attr-defined]
     try:
         yield Pool(coordinator, name)
     except RayActorError as error:

@@ -32,7 +32,9 @@ class Trial:
     error: Exception | None = None
 
     def __post_init__(self) -> None:
-        self.stages, self.epochs, self.keys = ([{} for _ in self.chains] for _ in range(3))
+        self.stages = [{} for _ in self.chains]
+        self.epochs = [{} for _ in self.chains]
+        self.keys = [{} for _ in self.chains]
 
     @property
     def judged(self) -> range:

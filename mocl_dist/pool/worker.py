@@ -17,6 +17,7 @@ from mocl_dist.runs.jobs import Job, Watcher, WorkshopSetup
 from mocl_dist.store import Folder, Record, Store
 
 ASK_SECONDS = 0.2  # how often a running job asks whether it is still wanted
+Proof = tuple[Folder, str, str]  # a folder, a file there, and text that the driver wrote into it
 
 
 class Doer(Protocol):
@@ -35,7 +36,7 @@ class Briefing:
 
     setup: WorkshopSetup
     store: Store
-    proof: tuple[Folder, str, str]  # a folder, a file there, and text that the driver wrote into it
+    proof: Proof
     rows: dict[str, Any]  # by digest, a reference to the task's {digest: Rows} in the object store
     open_doer: Callable[[WorkshopSetup, Store, Callable[[str], Rows]], Doer] = open_workshop
 
@@ -62,7 +63,7 @@ class Worker:
                 f"the worker on {self.host} cannot see {folder}; --out must be a folder that all nodes "
                 "share, or an s3:// or gs:// URI"
             )
-        fetch = cache(ray.get)  # the arrays stay in the node's shared memory
+        fetch: Any = cache(ray.get)  # the arrays stay in the node's shared memory
         self.doer = self.briefing.open_doer(
             self.briefing.setup, self.briefing.store, lambda digest: fetch(self.briefing.rows[digest])[digest]
         )

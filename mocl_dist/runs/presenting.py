@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 
@@ -10,7 +10,7 @@ from mocl_dist.data.columns import fold
 from mocl_dist.data.rendering import Rendering
 from mocl_dist.errors import InputError
 
-Texts = Sequence[str] | Sequence[Mapping[str, Any]] | pa.Table | pa.RecordBatch
+Texts: TypeAlias = Sequence[str] | Sequence[Mapping[str, Any]] | pa.Table | pa.RecordBatch
 
 
 def as_table(texts: Texts, text: Sequence[str] | None) -> tuple[pa.Table, list[str] | None]:

@@ -146,7 +146,7 @@ class Workshop:
     def _queries_of(self, rows: Rows) -> torch.Tensor:
         queries = self._queries.pop(rows.digest, None)
         if queries is None:
-            queries = self.backbone.queries(rows.tokens).cpu()
+            queries = self.backbone.queries(rows.tokens)
         self._queries[rows.digest] = queries
         while sum(each.nbytes for each in self._queries.values()) > QUERY_CACHE_BYTES:
             self._queries.popitem(last=False)

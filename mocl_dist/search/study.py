@@ -124,7 +124,7 @@ class Study:
 
     def winning_params(self) -> dict[str, Params] | None:
         winner = self.winner()
-        return winner and self._params_of(winner.params)
+        return self._params_of(winner.params) if winner else None
 
     def outcomes(self) -> list[TrialOutcome]:
         winner = None if self.trials_left else self.winner()

@@ -19,6 +19,6 @@ class FollowTrial(tune.Trainable):
         return True
 
     def step(self) -> dict[str, Any]:
-        result: dict[str, Any] = ray.get(self.coordinator.follow.remote(self.ticket, self.seen))
+        result: Any = ray.get(self.coordinator.follow.remote(self.ticket, self.seen))
         self.seen = len(result["curve"])
         return result

@@ -177,10 +177,3 @@ def _with_absolute_paths(spec: SweepSpec, layers: list[Layer], data_dir: Path | 
     return spec.model_copy(
         update={"tasks": tasks, "backbone": spec.backbone.model_copy(update={"model": model})}
     )
-
-
-def preset_descriptions() -> dict[str, str]:
-    """Without checking them: some presets do not load without their data."""
-    return {
-        name: _read_layers(PRESETS / f"{name}.yaml", ())[-1].fields["description"] for name in preset_names()
-    }

@@ -78,8 +78,11 @@ def _params(spec: SweepSpec, preset: SweepSpec) -> Iterator[str]:
 def _sizes(spec: SweepSpec, published: Published, rows: Mapping[str, Mapping[str, int]]) -> Iterator[str]:
     """A larger source is no difference when a cap draws from it."""
     data = spec.data
-    is_capped = {"train": data.train_rows or data.train_per_class, "test": data.test_rows, "all": None}
-    nouns = {"train": "training rows", "test": "test rows", "all": "rows"}
+    is_capped = {"train": data.train_rows or data.train_per_class, "test": data.test_rows}
+    nouns = {"train": "training rows", "test": "test rows"}
+    total = sum(sizes["all"] for sizes in rows.values())
+    if published.total_rows not in (None, total):
+        yield f"the tasks have {total:,} rows, not {published.total_rows:,}"
     for task, sizes in published.rows.items():
         for split, size in sizes.items() if task in rows else ():
             count = rows[task][split]

@@ -210,7 +210,8 @@ class Figure(Section):
 class Published(Section):
     source: str
     preset: str  # the preset whose settings are the publication's
-    rows: dict[str, dict[Literal["train", "test", "all"], int]] = {}  # {task: {split: its size there}}
+    rows: dict[str, dict[Literal["train", "test"], int]] = {}  # {task: {split: its size there}}
+    total_rows: int | None = None  # of all tasks, where only that is published
     figures: list[Figure]
 
 

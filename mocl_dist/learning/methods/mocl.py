@@ -34,7 +34,7 @@ class Mocl(Method):
     def settle(self, recipe: Recipe, parent: Recipe | None) -> Recipe:
         if parent:
             return recipe
-        # A softmax over one key is 1, so a first task trains exactly as under per_task.
+        # A softmax over one key is 1, so a first task trains as it does under per_task.
         alone = super().settle(recipe, parent)
         return alone if recipe.weighting == "softmax" else replace(recipe, prune_threshold=0.0)
 

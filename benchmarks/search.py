@@ -1,0 +1,111 @@
+"""`stream`, `joint` and random search, by the score reached for the epochs spent.
+
+python -m benchmarks.search DATA_DIR
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+from statistics import fmean
+
+import ray
+
+from mocl_dist.driver.places import store_in
+from mocl_dist.driver.preparing import prepare
+from mocl_dist.pool.connection import connected
+from mocl_dist.pool.hardware import Cluster
+from mocl_dist.pool.session import Pool, coordinating
+from mocl_dist.results.building import TrialOutcome
+from mocl_dist.results.statistics import over_seeds
+from mocl_dist.runs.plan import Plan, Run
+from mocl_dist.search.campaign import Campaign
+from mocl_dist.search.journal import Journal
+from mocl_dist.search.tuning import run_campaigns
+from mocl_dist.spec import Params, load_sweep
+from mocl_dist.store import Folder
+
+SETTINGS = [
+    "backbone={model: google/bert_uncased_L-2_H-128_A-2, max_length: 48}",
+    "engine=torch",
+    "data={train_per_class: 8, validation_per_class: 12, test_rows: 1000, field_names: false}",
+    "orders=[[agnews, amazon, yahoo, dbpedia]]",
+    "params={lr: 2e-3, prefix_length: 16, epochs: 8, patience: 8, tasks: null}",
+    "search.space={lr: {low: 1e-4, high: 3e-1, log: true}, prefix_length: [4, 16]}",
+]
+# A `stream` search depends on its whole budget, so each budget is a search. A study over all tasks
+# can be read at any trial.
+SEARCHES: list[tuple[str, dict[str, object], tuple[int, ...]]] = [
+    ("stream", {"strategy": "stream"}, (4,)),
+    ("stream", {"strategy": "stream"}, (8,)),
+    ("joint", {"strategy": "joint"}, (4, 8, 24)),
+    ("random", {"strategy": "joint", "sampler": "random", "prune": False}, (4, 8, 16)),
+]
+
+
+def test_score(pool: Pool, plan: Plan, params: dict[str, Params]) -> float:
+    """Of the winning stages themselves, on rows that no search saw."""
+    assert plan.spec.search
+    order, seed = plan.spec.orders[0], plan.spec.search.seeds[0]
+    tests = tuple(plan.tasks[task].test for task in order)
+    run = Run("tuned", 1, seed, plan.chain("mocl", order, seed, params), tests, ("known",))
+    ray.get(pool.coordinator.start_runs.remote([run]))
+    ray.get(pool.coordinator.finish_runs.remote())
+    result = ray.get(pool.coordinator.run_results.remote())[-1]
+    return fmean(record.facts["scores"]["accuracy"] for record in result.known.values())
+
+
+def reached(pool: Pool, campaign: Campaign, trials: int) -> tuple[float, float, float]:
+    """Epochs spent, validation score and test score after so many trials of each study."""
+    studies = [study.outcomes()[:trials] for study in campaign.studies]
+
+    def value(trial: TrialOutcome) -> float:
+        return (trial.value or 0) if trial.state == "complete" else -1
+
+    winners = [max(study, key=value) for study in studies]
+    params = {task: Params(**fields) for winner in winners for task, fields in winner.params.items()}
+    epochs = sum(len(stage.epochs) for study in studies for trial in study for stage in trial.stages)
+    return epochs, 100 * fmean(map(value, winners)), 100 * test_score(pool, campaign.plan, params)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data_dir", help="laid out as for --data-dir")
+    parser.add_argument("--sampler-seeds", type=int, default=5)
+    arguments = parser.parse_args()
+    prepared = prepare(load_sweep("mtl5_t5", SETTINGS, arguments.data_dir), search=True)
+    with connected(), tempfile.TemporaryDirectory() as scratch:
+        prepared, staffing = prepared.staffed(Cluster.of_ray(), None)
+        out, base = Folder.at(scratch), prepared.spec.search
+        assert base
+
+        def campaign(fields: dict[str, object]) -> Campaign:
+            own = Path(tempfile.mkdtemp(dir=scratch))
+            journal = Journal(Folder.at(own).child("copy"), own)
+            return Campaign(journal, prepared.plan, base.model_copy(update=fields), "mocl", workers=1)
+
+        groups = [
+            [
+                campaign(fields | {"trials": max(trials), "sampler_seed": seed})
+                for seed in range(arguments.sampler_seeds)
+            ]
+            for _, fields, trials in SEARCHES
+        ]
+        out.write("proof", b"proof")
+        briefing = prepared.briefing(staffing, store_in(out), (out, "proof", "proof"))
+        with coordinating(briefing, staffing, prepared.spec.workers) as pool:
+            print(f"as given: test {100 * test_score(pool, prepared.plan, prepared.plan.given('mocl')):.1f}")
+            print("| Search | Trials | Epochs spent | Validation | Test |")
+            for (name, _, budgets), campaigns in zip(SEARCHES, groups, strict=True):
+                run_campaigns(campaigns, pool, Path(tempfile.mkdtemp(dir=scratch)), lambda campaign: None)
+                for trials in budgets:
+                    columns = zip(*(reached(pool, each, trials) for each in campaigns), strict=True)
+                    cells = [
+                        f"{each.mean:.1f} ± {each.margin or 0:.1f}"
+                        for each in map(over_seeds, columns)
+                        if each
+                    ]
+                    print("|", " | ".join([name, str(trials), *cells]), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()

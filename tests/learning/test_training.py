@@ -1,0 +1,97 @@
+from dataclasses import replace
+
+import pytest
+import torch
+from torch.nn.functional import cosine_similarity, normalize
+
+from mocl_dist.errors import AbandonedError, DivergedError
+from mocl_dist.learning.training import Training
+from mocl_dist.runs.jobs import StageJob
+from tests.support.inline import Inline, Unwatched
+
+
+def training_of(inline, index=0, **changes):
+    step, workshop = inline.run_of("mocl").chain.steps[index], inline.workshop
+    examples = map(workshop._examples, (step.train, step.validation))
+    history = inline.learnt("mocl")[:index]
+    return Training(workshop.predictor, replace(step.recipe, **changes), history, *examples)
+
+
+def test_it_stops_after_its_patience_and_keeps_the_first_best_epoch(inline, monkeypatch):
+    training, scores, keys = (
+        training_of(inline, epochs=40, patience=2),
+        iter([0.2, 0.5, 0.4, 0.7, 0.7, 0.1]),
+        [],
+    )
+    monkeypatch.setattr(training, "_validate", lambda _: next(scores))
+    while not training.done:
+        training.run_epoch()
+        keys.append(training.learnt.key.detach().clone())
+    trained = training.finish()
+    assert (len(keys), trained.best_epoch, trained.validation) == (6, 4, 0.7)
+    assert torch.equal(trained.learnt.key, keys[3]) and not torch.equal(keys[3], keys[5])
+
+
+def test_keys_start_uniform_or_towards_the_mean_query(inline):
+    uniform, mean = (training_of(inline, key_init=start) for start in ("uniform", "mean"))
+    assert uniform.learnt.key.min() >= 0 and uniform.learnt.key.max() < 1
+    centre = normalize(mean.train.inputs.queries, dim=-1).mean(0)
+    assert cosine_similarity(mean.learnt.key.detach(), centre, dim=0) == pytest.approx(1)
+
+
+def test_the_cross_entropy_reaches_the_new_key_and_nothing_reaches_the_past(inline):
+    before = [stage.to_bytes() for stage in inline.learnt("mocl")]
+    composed, alone = training_of(inline, 1), training_of(inline, 1, rule="per_task")
+    for training in (composed, alone):
+        training.run_epoch()
+    assert not torch.allclose(composed.learnt.key, alone.learnt.key)
+    assert [stage.to_bytes() for stage in composed.history] == before[:1]
+
+
+def test_a_stage_has_the_same_bytes_whatever_ran_before_it(sweep_file, tmp_path):
+    first, second = (Inline(sweep_file, tmp_path / name, "params.epochs=2") for name in "ab")
+    second.result("progprompt")
+    torch.rand(7)
+    checksums = [
+        [s.record.checksum for s in each.train(each.run_of("mocl").chain).values()]
+        for each in (first, second)
+    ]
+    assert checksums[0] == checksums[1]
+
+
+class StopsAt(Unwatched):
+    def __init__(self, epoch, error):
+        self.epoch, self.error, self.seen = epoch, error, []
+
+    def report(self, epochs):
+        self.seen.append(len(epochs))
+        if len(epochs) == self.epoch:
+            raise self.error
+
+
+def test_an_interrupted_stage_resumes_from_its_last_epoch_to_the_same_bytes(sweep_file, tmp_path):
+    calm, rough = (Inline(sweep_file, tmp_path / name, checkpoint_seconds=0) for name in "ab")
+    job = StageJob(calm.run_of("mocl").chain.steps[0], ())
+    with pytest.raises(KeyboardInterrupt):
+        rough.do(job, StopsAt(2, KeyboardInterrupt))
+    assert rough.store.find(job.key) is None
+    watcher = StopsAt(None, None)
+    resumed, undisturbed = rough.do(job, watcher), calm.do(job)
+    assert watcher.seen == [3, 4]
+    assert resumed.checksum == undisturbed.checksum
+    assert [e["loss"] for e in resumed.facts["epochs"]] == [e["loss"] for e in undisturbed.facts["epochs"]]
+    assert list(rough.store.usage()) == [job.key]
+
+
+def test_an_abandoned_stage_leaves_nothing(sweep_file, tmp_path):
+    inline = Inline(sweep_file, tmp_path, checkpoint_seconds=0)
+    with pytest.raises(AbandonedError):
+        inline.do(StageJob(inline.run_of("mocl").chain.steps[0], ()), StopsAt(2, AbandonedError))
+    assert not inline.store.usage()
+
+
+def test_divergence_is_an_error_and_is_not_stored(sweep_file, tmp_path):
+    inline = Inline(sweep_file, tmp_path, "params.lr=1e38")
+    with pytest.raises(DivergedError, match="lower the rate"):
+        inline.result("mocl")
+    assert not inline.store.usage()

@@ -1,0 +1,86 @@
+import pytest
+
+from mocl_dist.errors import InputError
+from mocl_dist.pool.hardware import Cluster, staff
+from mocl_dist.spec.schema import WorkersSpec
+
+HEAD = {"memory": 8e9}
+A100 = {"CPU": 48, "GPU": 4, "accelerator_type:A100": 1, "memory": 3e11}
+V100 = {"CPU": 16, "GPU": 2, "accelerator_type:V100": 1, "memory": 1e11}
+
+
+@pytest.fixture(autouse=True)
+def clean_environment(monkeypatch):
+    for name in ("OMP_NUM_THREADS", "MOCL_DIST_WORKERS", "MOCL_DIST_DEVICE"):
+        monkeypatch.delenv(name, raising=False)
+
+
+def staffed(nodes, growth=(), workers=None, model_bytes=2e8, **spec):
+    growth = None if growth is None else list(growth)
+    return staff(Cluster(nodes, growth), WorkersSpec(**spec), workers, model_bytes)
+
+
+def test_there_is_a_worker_for_each_gpu_or_share_of_one():
+    whole, shared = staffed([HEAD, A100, A100]), staffed([HEAD, A100], gpu_share=0.4)
+    assert (whole.device, whole.workers, whole.bf16, whole.actor_options()["num_gpus"]) == (
+        "cuda",
+        8,
+        True,
+        1,
+    )
+    assert (shared.workers, shared.actor_options()["num_gpus"]) == (8, 0.4)
+
+
+def test_bf16_needs_every_card_that_may_be_used_to_have_it():
+    assert not staffed([A100, V100]).bf16
+    chosen = staffed([A100, V100], accelerator_type="A100")
+    assert (chosen.bf16, chosen.workers, chosen.actor_options()["accelerator_type"]) == (True, 4, "A100")
+
+
+@pytest.mark.parametrize(
+    ("cores", "memory", "model_bytes", "asked", "workers", "threads"),
+    [
+        (2, 16e9, 2e8, None, 2, 1),
+        (8, 16e9, 2e8, None, 4, 2),
+        (8, 11e9, 3e9, None, 1, 8),
+        (2, 16e9, 2e8, 1, 1, 2),
+        (2, 16e9, 2e8, 3, 3, 1),
+    ],
+)
+def test_cpu_workers_share_the_cores_and_fit_the_memory(cores, memory, model_bytes, asked, workers, threads):
+    staffing = staffed([{"CPU": cores, "memory": memory}], workers=asked, model_bytes=model_bytes)
+    assert (staffing.device, staffing.workers, staffing.threads, staffing.bf16) == (
+        "cpu",
+        workers,
+        threads,
+        False,
+    )
+    assert staffing.request["CPU"] * workers <= cores
+
+
+def test_the_drivers_thread_count_is_the_workers(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    assert staffed([{"CPU": 2, "memory": 16e9}]).threads == 3
+    assert staffed([{"CPU": 12, "memory": 64e9}]).workers == 4
+
+
+def test_a_cluster_that_grows_from_nothing_says_what_to_ask_for(monkeypatch):
+    monkeypatch.setenv("MOCL_DIST_WORKERS", "16")
+    monkeypatch.setenv("MOCL_DIST_DEVICE", "cuda")
+    for growth in (None, [A100]):
+        staffing = staffed([HEAD], growth)
+        assert (staffing.device, staffing.workers, staffing.bf16) == ("cuda", 16, True)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "growth", "spec"),
+    [
+        ([{"CPU": 2}], [], {"device": "cuda"}),
+        ([HEAD], [], {}),
+        ([V100], [], {"accelerator_type": "A100"}),
+        ([HEAD], [A100], {"accelerator_type": "H100"}),
+    ],
+)
+def test_a_request_that_no_node_can_meet_is_refused(nodes, growth, spec):
+    with pytest.raises(InputError, match="no node offers that"):
+        staffed(nodes, growth, **spec)

@@ -1,0 +1,195 @@
+"""Real Optuna studies and journals, with a known function in place of training."""
+
+import math
+from itertools import product
+
+import pytest
+
+from mocl_dist.driver.preparing import prepare
+from mocl_dist.errors import DivergedError
+from mocl_dist.learning.recipe import Epoch
+from mocl_dist.runs.jobs import Stage
+from mocl_dist.search.campaign import Campaign
+from mocl_dist.search.journal import Journal
+from mocl_dist.spec import load_sweep
+from mocl_dist.store import Folder, Record
+from tests.support.tasks import write_sweep, write_task
+
+BEST_RATES = {"animals": 0.1, "colours": 0.003, "moods": 0.02}
+SEARCH = {"trials": 12, "space": {"lr": {"low": 1e-3, "high": 0.3, "log": True}, "prefix_length": [2, 4]}}
+
+
+@pytest.fixture(scope="module")
+def file(t5_folder, tmp_path_factory):
+    return write_sweep(tmp_path_factory.mktemp("search"), t5_folder, search=SEARCH)
+
+
+@pytest.fixture
+def open_campaign(file, tmp_path_factory):
+    out = Folder.at(tmp_path_factory.mktemp("out"))
+
+    def open_campaign(*overrides, folder=out, workers=1):
+        plan = prepare(load_sweep(file, ["params.epochs=6", *overrides]), search=True).plan
+        journal = Journal(folder, tmp_path_factory.mktemp("scratch"))
+        return Campaign(journal, plan, plan.spec.search, "mocl", workers)
+
+    return open_campaign
+
+
+def quality(recipe):
+    return 1 / (1 + math.log10(recipe.lr / BEST_RATES[recipe.task.name]) ** 2) - 0.01 * recipe.size
+
+
+def end(campaign, attempt):
+    trial = attempt.study.cluster_trial(attempt.params)
+    for (seed, chain), index in product(enumerate(trial.chains), trial.judged):
+        step = chain.steps[index]
+        if step.recipe.lr > 1:
+            trial.error = DivergedError("diverged")
+            break
+        epochs = [Epoch(1.0, quality(step.recipe) * n / 6, 1.0, n == 6) for n in range(1, 7)]
+        trial.epochs[seed][index], trial.keys[seed][index] = epochs, "key"
+        trial.stages[seed][index] = Stage(
+            step, Record("key", "", "", "", {"validation": quality(step.recipe)})
+        )
+    attempt.observe([(point.value, point.last) for point in trial.curve()])
+    attempt.study.tell(attempt, trial)
+    campaign.running -= 1
+    campaign.advance()
+
+
+def search(campaign, trials=10_000):
+    """Returns how many trials it ran."""
+    for count in range(trials):
+        attempt = campaign.ask()
+        if attempt is None:
+            return count
+        end(campaign, attempt)
+    return trials
+
+
+def history(campaign):
+    return [
+        (each.number, each.state, each.value, each.params)
+        for study in campaign.studies
+        for each in study.outcomes()
+    ]
+
+
+def test_stream_tunes_each_task_on_the_earlier_winners(open_campaign):
+    campaign = open_campaign()
+    assert search(campaign) == 36
+    for task, rate in BEST_RATES.items():
+        assert 1 / 2.5 < campaign.winners[task].lr / rate < 2.5
+    assert campaign.studies[2].params["colours"] == campaign.winners["colours"]
+    assert [study.label for study in campaign.studies] == ["mocl animals", "mocl colours", "mocl moods"]
+    assert max(campaign.studies[0].importances, key=lambda row: row["importance"])["parameter"] == "lr"
+
+
+@pytest.mark.parametrize("strategy", ["stream", "joint"])
+def test_pruned_trials_are_recorded_as_such_with_less_work_and_never_win(open_campaign, strategy):
+    campaign = open_campaign(f"search.strategy={strategy}")
+    search(campaign)
+    outcomes = campaign.studies[0].outcomes()
+    whole = sum(len(stage.epochs) for stage in outcomes[0].stages)
+    pruned = [each for each in outcomes if each.state == "pruned"]
+    assert pruned and outcomes[0].state == "complete"
+    assert all(sum(len(stage.epochs) for stage in each.stages) < whole and not each.winner for each in pruned)
+    assert [each.value for each in outcomes if each.winner] == [
+        max(e.value for e in outcomes if e.state == "complete")
+    ]
+    unpruned = open_campaign(f"search.strategy={strategy}", "search.prune=false")
+    search(unpruned)
+    assert {state for _, state, *_ in history(unpruned)} == {"complete"}
+
+
+def test_the_first_trial_is_the_files_own_even_outside_the_space(open_campaign):
+    campaign = open_campaign(
+        "params.lr=0.1", "params.prefix_length=1", "search.space.lr={low: 1e-3, high: 1e-2}"
+    )
+    search(campaign, 12)
+    first, *others = campaign.studies[0].outcomes()
+    assert (first.params["animals"]["lr"], first.params["animals"]["prefix_length"], first.winner) == (
+        0.1,
+        1,
+        True,
+    )
+    assert all(each.params["animals"]["lr"] <= 0.01 for each in others)
+
+
+@pytest.mark.parametrize("strategy", ["stream", "joint"])
+def test_a_search_that_is_cut_off_again_and_again_equals_an_undisturbed_one(
+    open_campaign, tmp_path, strategy
+):
+    calm = open_campaign(f"search.strategy={strategy}", folder=Folder.at(tmp_path))
+    ran = 0
+    while not (rough := open_campaign(f"search.strategy={strategy}")).winners:
+        ran += search(rough, 5)
+        rough.ask()  # and dies with it under way
+    assert (ran, history(rough)) == (search(calm), history(calm))
+
+
+def test_a_trial_left_running_in_the_journal_keeps_its_number_and_parameters(open_campaign):
+    dead = open_campaign("search.concurrency=2")
+    first, second = dead.ask(), dead.ask()
+    assert dead.ask() is None
+    end(dead, first)
+    adopted = open_campaign().ask()
+    assert (adopted.trial.number, adopted.params) == (1, second.params)
+
+
+def test_raising_trials_extends_a_study_and_lowering_it_hides_the_rest(open_campaign):
+    settings = ("search.strategy=joint", "search.sampler=random")
+    search(short := open_campaign(*settings, "search.trials=5"))
+    assert search(longer := open_campaign(*settings, "search.trials=8")) == 3
+    assert history(longer)[:5] == history(short) == history(open_campaign(*settings, "search.trials=5"))
+    assert len({str(params) for *_, params in history(longer)}) == 8
+
+
+def test_an_edited_file_starts_new_studies_only_where_it_must(open_campaign, tmp_path):
+    search(open_campaign())
+    assert search(open_campaign("seeds=[7]", "engine=deepspeed")) == 0
+    assert search(open_campaign(f"tasks.moods.test={write_task(tmp_path / 'test.csv', 'moods', 9, 9)}")) == 0
+    assert search(open_campaign("search.space.tasks.moods.prefix_length=[3, 5]")) == 12
+    assert search(open_campaign("search.validation_per_class=2")) == 36
+
+
+@pytest.mark.parametrize(("given", "trials"), [(4, 6), (9, 7)])
+def test_a_grid_tries_every_point_once(open_campaign, given, trials):
+    campaign = open_campaign(
+        "search.sampler=grid", "search.space.lr=[0.01, 0.05, 0.1]", f"params.prefix_length={given}"
+    )
+    assert search(campaign) == 3 * trials
+    points = [
+        (each.params["animals"]["lr"], each.params["animals"]["prefix_length"])
+        for each in campaign.studies[0].outcomes()
+    ]
+    assert set(points) == {*product([0.01, 0.05, 0.1], [2, 4]), (0.05, given)} and len(points) == trials
+
+
+def test_any_parameter_can_be_searched_and_differ_by_task(open_campaign):
+    space = "search.space.tasks.moods={batch_size: {low: 2, high: 6}, prune_threshold: [0.1, 0.2]}"
+    search(campaign := open_campaign(space, "search.strategy=joint", "search.seeds=[5, 6]"))
+    tried = [each.params for each in campaign.studies[0].outcomes()[1:]]
+    assert {each["animals"]["batch_size"] for each in tried} == {8}
+    assert len(sizes := {each["moods"]["batch_size"] for each in tried}) > 1 and sizes <= {2, 3, 4, 5, 6}
+    assert {each["moods"]["prune_threshold"] for each in tried} == {0.1, 0.2}
+
+
+def test_a_diverged_trial_fails_and_the_search_goes_on(open_campaign):
+    search(campaign := open_campaign("params.lr=5"))
+    first = campaign.studies[0].outcomes()[0]
+    assert (first.state, first.value, first.cause, first.winner) == ("failed", None, "diverged", False)
+    assert campaign.winners["animals"].lr < 1
+    search(hopeless := open_campaign("params.lr=5", "search.space.lr=[7, 9]"))
+    assert hopeless.winners is None and "all of them diverged" in hopeless.failure
+
+
+def test_no_trial_but_the_first_starts_after_the_time_limit_even_on_a_repeat(open_campaign):
+    assert search(campaign := open_campaign("search.seconds=1e-9")) == 3
+    assert campaign.winners and search(open_campaign("search.seconds=1e-9")) == 0
+
+
+def test_tpe_never_starts_all_its_trials_at_once(open_campaign):
+    assert open_campaign(workers=32).concurrency == 3
+    assert open_campaign("search.sampler=random", workers=32).concurrency == 12

@@ -1,0 +1,94 @@
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from mocl_dist.errors import InputError, StorageError, WorkError
+from mocl_dist.store import Folder, Store
+from mocl_dist.store import folder as folders
+
+
+@pytest.fixture
+def store(tmp_path):
+    return Store(Folder.at(tmp_path).child("stages"))
+
+
+def test_what_is_put_is_found_whole(store):
+    record = store.put("key", "weights.safetensors", b"weights", {"epochs": (1, 2)})
+    assert store.find("key") == record
+    assert (store.read(record), record.facts) == (b"weights", {"epochs": [1, 2]})
+    assert store.find("other") is None
+
+
+@pytest.mark.parametrize("file", ["weights.safetensors", "record.json"])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda path: path.write_bytes(path.read_bytes()[:-1]),
+        lambda path: path.write_bytes(path.read_bytes().replace(b"0.75", b"0.95")),
+        lambda path: path.write_bytes(b""),
+        lambda path: path.unlink(),
+    ],
+)
+def test_a_damaged_entry_is_not_found_and_can_be_made_again(store, tmp_path, file, damage):
+    store.put("key", "weights.safetensors", b"0.75", {"validation": 0.75})
+    damage(next(tmp_path.rglob(file)))
+    assert store.find("key") is None
+    again = store.put("key", "weights.safetensors", b"new", {})
+    assert store.read(store.find("key")) == store.read(again) == b"new"
+
+
+def test_a_file_that_changes_after_it_was_found_is_not_read(store, tmp_path):
+    record = store.put("key", "weights.safetensors", b"weights", {})
+    next(tmp_path.rglob("weights.safetensors")).write_bytes(b"other")
+    with pytest.raises(WorkError, match="changed while in use"):
+        store.read(record)
+
+
+def test_a_later_writer_takes_the_earlier_record(store):
+    first = store.put("key", "file", b"first", {})
+    assert store.put("key", "file", b"second", {}) == first
+
+
+def test_racing_writers_leave_one_record_to_find_and_each_can_read_what_it_was_given(store):
+    with ThreadPoolExecutor(8) as threads:
+        records = list(threads.map(lambda n: store.put("key", "file", bytes([n]), {"n": n}), range(8)))
+    assert all(store.read(record) == bytes([record.facts["n"]]) for record in records)
+    assert store.find("key") == min(records, key=lambda record: record.attempt)
+
+
+def test_replacing_keeps_only_the_newest(store, tmp_path):
+    for data in (b"1", b"2"):
+        store.replace("unfinished/key", "file", data, {})
+    assert store.read(store.find("unfinished/key")) == b"2"
+    assert len(list(tmp_path.rglob("file"))) == 1
+    assert list(store.usage()) == ["unfinished/key"]
+
+
+@pytest.mark.parametrize(("failures", "survives"), [(2, True), (3, False)])
+def test_writes_are_retried_a_bounded_number_of_times(store, tmp_path, monkeypatch, failures, survives):
+    left, write = [failures], Path.write_bytes
+
+    def fill_up(path, data):
+        left[0] -= 1
+        write(path, data if left[0] < 0 else data[:1])
+        if left[0] >= 0:
+            raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(folders, "RETRY_DELAYS", (0, 0))
+    monkeypatch.setattr(Path, "write_bytes", fill_up)
+    if survives:
+        assert store.read(store.put("key", "file", b"whole", {})) == b"whole"
+    else:
+        with pytest.raises(StorageError, match=r"cannot write .*No space left"):
+            store.put("key", "file", b"whole", {})
+        assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+
+
+def test_a_uri_is_shown_without_its_secrets():
+    folder = Folder("s3://name:hunter2@bucket/out/tiny?endpoint_override=127.0.0.1:9", ("tables",))
+    assert str(folder) == repr(folder) == "s3://bucket/out/tiny/tables"
+    assert folder.parent.parent.root == "s3://name:hunter2@bucket/out?endpoint_override=127.0.0.1:9"
+    with pytest.raises(InputError) as refusal:
+        Folder.at("nonsense://name:hunter2@bucket/out")
+    assert "hunter2" not in str(refusal.value)

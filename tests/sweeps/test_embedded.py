@@ -1,0 +1,52 @@
+import sys
+
+import pytest
+
+from tests.support.commands import ROOT, environment, run
+from tests.support.isolation import UNSHARE, is_isolated
+
+# Loaded by every Python process of the embedded Ray. It refuses what it records.
+AUDIT = """
+import os, sys
+
+def audit(event, arguments):
+    address = arguments[1] if event in ("socket.connect", "socket.sendto") else None
+    address = arguments if event == "socket.getaddrinfo" else address
+    here = ("127.0.0.1", "localhost", "::1", None, os.uname().nodename)
+    if isinstance(address, tuple) and address[0] not in here:
+        with open(os.environ["AUDIT_LOG"], "a") as file:
+            print("contacted", address, file=file)
+        raise OSError("refused by the test")
+
+sys.addaudithook(audit)
+with open(os.environ["AUDIT_LOG"], "a") as file:
+    print("watching", *sys.orig_argv[1:3], file=file)
+"""
+DRIVER = """
+import os, time, psutil, ray
+from mocl_dist.pool.connection import connected
+
+before = dict(os.environ)
+with connected():
+    assert ray.get(ray.remote(lambda: open(os.path.expanduser("~/credentials")).read()).remote()) == "kept"
+    time.sleep(3)
+    started = psutil.Process().children(recursive=True)
+    listeners = {each.laddr.ip for each in psutil.net_connections() if each.status == "LISTEN"}
+assert listeners and listeners <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}, listeners
+assert not [each for each in started if each.is_running() and each.status() != "zombie"]
+assert dict(os.environ) == before
+"""
+
+
+@pytest.mark.skipif(not is_isolated(), reason="needs a network namespace")
+def test_the_embedded_ray_listens_on_loopback_contacts_nothing_and_leaves_nothing(tmp_path):
+    (home := tmp_path / "home").mkdir()
+    (home / "credentials").write_text("kept")
+    (tmp_path / "sitecustomize.py").write_text(AUDIT)
+    env = environment(HOME=str(home), PYTHONPATH=f"{tmp_path}:{ROOT}", AUDIT_LOG=str(tmp_path / "audit"))
+    # A namespace of its own, with a second address that Ray would prefer to loopback.
+    second = 'ip address add 192.0.2.1/32 dev lo && ip route add default dev lo src 192.0.2.1 && exec "$@"'
+    run([*UNSHARE, "sh", "-c", second, "-", sys.executable, "-c", DRIVER], env=env)
+    audit = (tmp_path / "audit").read_text()
+    assert "dashboard.py" in audit and "contacted" not in audit, audit
+    assert [path.name for path in home.iterdir()] == ["credentials"]
