@@ -80,9 +80,8 @@ def _sizes(spec: SweepSpec, published: Published, rows: Mapping[str, Mapping[str
     data = spec.data
     is_capped = {"train": data.train_rows or data.train_per_class, "test": data.test_rows}
     nouns = {"train": "training rows", "test": "test rows"}
-    total = sum(sizes["all"] for sizes in rows.values())
-    if published.total_rows not in (None, total):
-        yield f"the tasks have {total:,} rows, not {published.total_rows:,}"
+    if (size := published.total_rows) and (total := sum(each["all"] for each in rows.values())) != size:
+        yield f"the tasks have {total:,} rows, not {size:,}"
     for task, sizes in published.rows.items():
         for split, size in sizes.items() if task in rows else ():
             count = rows[task][split]

@@ -23,7 +23,7 @@ def progress(pool):
 def test_each_stage_trains_once_and_idle_workers_are_released(tmp_path):
     plan = simulated_plan(orders=["abc", "acb", "bac"], seeds=2, methods=["mocl", "per_task", "epi"])
     with simulated_pool(tmp_path, workers=2, stage_seconds=0.05, idle_seconds=0.5) as pool:
-        pool.coordinator.start_runs.remote(plan.given_runs() * 2)
+        ray.get(pool.coordinator.start_runs.remote(plan.given_runs() * 2))
         assert ray.get(pool.coordinator.finish_runs.remote()) is None
         results = ray.get(pool.coordinator.run_results.remote())
         workers = {
