@@ -61,14 +61,14 @@ def progress(pool: Pool) -> Any:
 
 
 def sweep(pool: Pool, plan: Plan) -> tuple[int, float, float]:
-    """Stages trained, seconds until the tables are built, and the seconds that workers held a job."""
+    """Stages trained, seconds until the tables are built, and the seconds that workers held a stage."""
     with tempfile.TemporaryDirectory() as scratch:
         before, started = progress(pool), time.perf_counter()
         work = Work(plan, Folder.at(scratch).child("sweep"), Path(scratch), WORKERS)
         work.run(pool)
         work.outcomes(pool).tables()
         seconds, after = time.perf_counter() - started, progress(pool)
-    return after.trained - before.trained, seconds, after.busy_seconds - before.busy_seconds
+    return after.trained - before.trained, seconds, after.training_seconds - before.training_seconds
 
 
 def busy_shares() -> None:

@@ -50,7 +50,7 @@ def test_score(pool: Pool, plan: Plan, params: dict[str, Params]) -> float:
     run = Run("tuned", 1, seed, plan.chain("mocl", order, seed, params), tests, ("known",))
     ray.get(pool.coordinator.start_runs.remote([run]))
     ray.get(pool.coordinator.finish_runs.remote())
-    result = ray.get(pool.coordinator.run_results.remote())[-1]
+    result = ray.get(pool.coordinator.run_results.remote())[0][-1]
     return fmean(record.facts["scores"]["accuracy"] for record in result.known.values())
 
 

@@ -146,7 +146,7 @@ class Benchmark:
         if self.device.type == "cuda":
             torch.cuda.empty_cache()
             torch.cuda.reset_peak_memory_stats()
-            self.held_before = torch.cuda.memory_allocated()  # DeepSpeed keeps hold of earlier networks
+            self.held_before = torch.cuda.memory_reserved()  # DeepSpeed keeps hold of earlier networks
         return new_backbone(self.source, self.device, self.dtype, engine, rung)
 
     def _peak(self, backbone: Backbone) -> float | str:

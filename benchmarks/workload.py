@@ -22,7 +22,7 @@ LENGTHS = {0: 16, 5: 36, 10: 43, 25: 57, 50: 85, 75: 112, 90: 130, 95: 139, 99: 
 LABEL_LENGTHS = (2, 4, 2, 2, 3, 5, 2, 3, 2, 2, 2, 2, 2, 3)
 LABELS = tuple((*[10 + number] * (length - 1), 1) for number, length in enumerate(LABEL_LENGTHS))
 MAX_LENGTH, PREFIX_LENGTH, BATCH_SIZE, RATE = 512, 50, 8, 0.02
-MODULES = 3  # that each row mixes: the middle of a run of five tasks
+MODULES = 4  # that each row mixes: the most that mtl5_t5's dbpedia has
 
 
 @dataclass(frozen=True)

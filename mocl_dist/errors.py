@@ -16,8 +16,20 @@ class StorageError(WorkError):
     """The output location stayed unusable through every retry."""
 
 
-class DivergedError(WorkError):
-    """Training reached a loss that is not finite. Another attempt would too."""
+class InfeasibleError(WorkError):
+    """These parameters cannot be trained, so another attempt would fail too."""
+
+
+class DivergedError(InfeasibleError):
+    """The loss is not finite."""
+
+
+class TooLargeError(InfeasibleError):
+    """Memory ran out on the leanest setting."""
+
+
+class CrashedError(WorkError):
+    """A job raised an unforeseen error on every attempt."""
 
 
 class AbandonedError(Exception):

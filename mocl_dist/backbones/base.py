@@ -60,5 +60,11 @@ class Backbone(Protocol):
     def generate(self, rows: Tokens, adapter: Adapter, steps: int) -> tuple[list[list[int]], Tensor]:
         """T5's free greedy output up to its end token, and that output's probability, [rows] on the CPU."""
 
+    def step_down(self) -> None:
+        """To a leaner memory setting, after running out of memory. Raises TooLargeError if there is none."""
+
+    def use_setting(self, name: str | None) -> None:
+        """A memory setting used before, or the fastest. Weights that were offloaded stay so."""
+
     def take_peak_memory(self) -> int:
-        """Bytes since the last call: allocated on a GPU, or resident on a CPU."""
+        """Bytes since the last call: reserved on a GPU, or resident on a CPU."""

@@ -73,7 +73,8 @@ def _start_deepspeed(device: torch.device) -> Any:
     if deepspeed.get_accelerator().device_name() != device.type:
         raise InputError(f"engine: this process has set DeepSpeed up for a device other than {device.type}")
     deepspeed.utils.logger.setLevel("WARNING")
-    deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False  # minutes of compiling, for several ranks
+    if device.type == "cpu":  # minutes of compiling, for several ranks
+        deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
     if not torch.distributed.is_initialized():
         backend = "nccl" if device.type == "cuda" else "gloo"
         torch.distributed.init_process_group(

@@ -20,7 +20,7 @@ from mocl_dist.backbones.gradients import KnownGradients, Layout, loss_and_gradi
 from mocl_dist.backbones.graphs import LENGTH_MULTIPLE, CudaRecorder, Graphs
 from mocl_dist.backbones.network import Network
 from mocl_dist.data.tokens import Tokens
-from mocl_dist.errors import WorkError
+from mocl_dist.errors import TooLargeError
 from mocl_dist.modules.base import Adapter
 
 logger = logging.getLogger(__name__)
@@ -36,7 +36,8 @@ class FrozenBackbone:
         self.graphs: Graphs | None = None
         self._engine = new_engine(engine, network, device)
         ladder = memory.LADDER[[rung.name for rung in memory.LADDER].index(first_rung) :]
-        self._ladder = [rung for rung in ladder if self._engine.can_offload or not rung.offload]
+        self._rungs = [rung for rung in ladder if self._engine.can_offload or not rung.offload]
+        self._ladder = self._rungs  # from the rung in use down
         self._call: Callable[..., Any] | None = None  # the network as placed for the rung in use
         self._fitted(lambda: None)
         logger.info("Backbone on %s, engine %s, memory setting %s", device, engine, self.memory_setting)
@@ -50,6 +51,19 @@ class FrozenBackbone:
 
     def take_peak_memory(self) -> int:
         return memory.take_peak(self.device)
+
+    def step_down(self) -> None:
+        left, *lower = self._ladder
+        if not lower:
+            raise self._too_large()
+        logger.warning("Out of memory with %s; stepping down to %s", left.name, lower[0].name)
+        self._move_to(lower)
+        self._fitted(lambda: None)  # now, since it may be the caller's own tensors that need the room
+
+    def use_setting(self, name: str | None) -> None:
+        ladder = self._rungs[[rung.name for rung in self._rungs].index(name) if name else 0 :]
+        if ladder != self._ladder and not self._ladder[0].offload:
+            self._move_to(ladder)
 
     def loss(self, rows: Tokens, targets: Tensor, adapter: Adapter, readout: Readout) -> Tensor:
         self.between_batches()
@@ -128,15 +142,14 @@ class FrozenBackbone:
             except RuntimeError as error:
                 if not memory.is_out_of_memory(error):
                     raise
-                if len(self._ladder) == 1:
-                    raise self._too_large() from error
             # Outside `except`, whose traceback holds the failed attempt's tensors.
-            left = self._ladder.pop(0)
-            logger.warning("Out of memory with %s; stepping down to %s", left.name, self.memory_setting)
-            self._call = self.graphs = None
-            gc.collect()
-            torch.cuda.empty_cache()
+            self.step_down()
             generator.set_state(state)
+
+    def _move_to(self, ladder: list[memory.Rung]) -> None:
+        self._ladder, self._call, self.graphs = ladder, None, None
+        gc.collect()
+        torch.cuda.empty_cache()
 
     def _enter(self, rung: memory.Rung) -> None:
         self.network.recompute = rung.recompute
@@ -145,11 +158,11 @@ class FrozenBackbone:
         if self.device.type == "cuda" and not rung.recompute:
             self.graphs = Graphs(CudaRecorder(self.device))
 
-    def _too_large(self) -> WorkError:
+    def _too_large(self) -> TooLargeError:
         offload = (
             "" if self._engine.can_offload else "set engine: deepspeed, which can offload the weights, or "
         )
-        return WorkError(
+        return TooLargeError(
             f"out of memory on {self.device}, even with the setting {self.memory_setting}; {offload}lower "
             "params.batch_size or backbone.max_length, or raise memory.limit_gib or workers.gpu_share"
         )

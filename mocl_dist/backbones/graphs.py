@@ -1,13 +1,14 @@
 """CUDA graphs: at batch 8 a training step waits for kernel launches, and a graph makes them one launch."""
 
 import logging
-from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import ExitStack
-from weakref import WeakValueDictionary
+from weakref import WeakSet, WeakValueDictionary
 
 import torch
 from torch import Tensor
+
+from mocl_dist.backbones.memory import is_out_of_memory
 
 logger = logging.getLogger(__name__)
 
@@ -15,15 +16,18 @@ Step = Callable[..., tuple[Tensor, ...]]
 Replay = Callable[[], tuple[Tensor, ...]]  # gives the same tensors every time, overwritten
 Recorder = Callable[[Step, Sequence[Tensor]], Replay]
 LENGTH_MULTIPLE = 32  # batches are padded to it, so that a few graphs serve every length
-CAPACITY = 48  # a stage needs at most 16 lengths of 512 tokens, twice if its last batch is short
+CAPACITY = 96  # a stage needs at most 16 lengths of 512 tokens, twice if its last batch is short
 
 
 class Graphs:
-    """Recorded steps, kept across stages. The one that has gone unused for longest makes room."""
+    """Recorded steps, kept across stages. When there are too many, all go.
+
+    Destroying one CUDA graph frees its stream's cuBLAS workspace, which the others still write to.
+    """
 
     def __init__(self, record: Recorder) -> None:
         self._record: Recorder | None = record
-        self._graphs: OrderedDict[Hashable, tuple[list[Tensor], Replay]] = OrderedDict()
+        self._graphs: dict[Hashable, tuple[list[Tensor], Replay]] = {}
         # Graphs share their inputs, or each length would hold its own copy of the modules.
         self._inputs: WeakValueDictionary[Hashable, Tensor] = WeakValueDictionary()
 
@@ -35,6 +39,8 @@ class Graphs:
         inputs = [self._filled(slot, tensor) for slot, tensor in zip(slots, tensors, strict=True)]
         key = (name, slots)
         if key not in self._graphs:
+            if len(self._graphs) == CAPACITY:
+                self._graphs.clear()
             try:
                 self._graphs[key] = inputs, self._record(step, inputs)
             except CaptureError as error:
@@ -43,9 +49,6 @@ class Graphs:
                 self._graphs.clear()
             if self._record is None:  # outside `except`, whose traceback holds the failed capture's memory
                 return step(*tensors)
-            if len(self._graphs) > CAPACITY:
-                self._graphs.popitem(last=False)
-        self._graphs.move_to_end(key)
         # Graphs share their memory too, so the next replay of any of them may overwrite these outputs.
         return tuple(output.clone() for output in self._graphs[key][1]())
 
@@ -64,9 +67,12 @@ class CudaRecorder:
     def __init__(self, device: torch.device) -> None:
         self._stream = torch.cuda.Stream(device)
         self._pool = torch.cuda.graph_pool_handle()
+        self._replays: WeakSet[Replay] = WeakSet()
         self._generator = torch.cuda.default_generators[device.index]
 
     def __call__(self, step: Step, inputs: Sequence[Tensor]) -> Replay:
+        if not self._replays:  # a pool ends with its last graph
+            self._pool = torch.cuda.graph_pool_handle()
         graph, before = torch.cuda.CUDAGraph(), self._generator.clone_state()
         self._stream.wait_stream(torch.cuda.current_stream())
         # These restore the current stream, and let this one finish, even when the capture fails.
@@ -79,6 +85,8 @@ class CudaRecorder:
                     outputs = step(*inputs)
             except RuntimeError as error:
                 self._generator.graphsafe_set_state(before)  # the old state may be stuck in capture mode
+                if is_out_of_memory(error):  # the memory ladder has the remedy
+                    raise
                 raise CaptureError(error) from error
         self._generator.set_state(before.get_state())  # dropout must not depend on which graphs exist
 
@@ -86,4 +94,5 @@ class CudaRecorder:
             graph.replay()
             return outputs
 
+        self._replays.add(replay)
         return replay

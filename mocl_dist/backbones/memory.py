@@ -43,7 +43,7 @@ def allowed_fraction(total: int, limit_gib: float | None, gpu_share: float) -> f
 
 def take_peak(device: torch.device) -> int:
     if device.type == "cuda":
-        peak = torch.cuda.max_memory_allocated(device)
+        peak = torch.cuda.max_memory_reserved(device)  # a graph's replay allocates nothing
         torch.cuda.reset_peak_memory_stats(device)
         return peak
     if sys.platform == "linux":

@@ -39,11 +39,18 @@ def export_run(
     described = ", ".join(f"{name} {value}" for name, value in run.items())
     rows = [row for row in read_tables(sweep, ["runs"])["runs"].to_pylist() if row | run == row]
     store = store_in(sweep.parent)
-    records = [
-        record for row in sorted(rows, key=lambda row: row["after"]) if (record := store.find(row["stage"]))
-    ]
-    if len(records) < len(spec.orders[int(run["order"]) - 1]):
-        raise InputError(f"{sweep}: the run with {described} is not whole; repeat the sweep's command first")
+    if len(rows) < len(spec.orders[run["order"] - 1]):
+        way_out = "repeat the sweep's command" + ", or add --config given" * (run["config"] == "tuned")
+        raise InputError(f"{sweep}: the run with {described} has not finished; {way_out}")
+    records = []
+    for row in sorted(rows, key=lambda row: row["after"]):
+        record = store.find(row["stage"])
+        if record is None or record.checksum != row["checksum"]:
+            raise InputError(
+                f'{store.folder} no longer holds the stage of "{row["task"]}" that this run used; '
+                "keep that folder beside the sweep's, or repeat the sweep's command"
+            )
+        records.append(record)
     tasks = []
     for record in records:
         recipe = TypeAdapter(Recipe).validate_python(record.facts["recipe"])

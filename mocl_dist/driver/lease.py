@@ -13,6 +13,7 @@ from typing import Literal, Self
 
 import psutil
 
+from mocl_dist.driver.background import repeating
 from mocl_dist.errors import InputError, StorageError, WorkError
 from mocl_dist.store import Folder
 
@@ -73,6 +74,7 @@ class Lease:
     token: str = field(default_factory=lambda: secrets.token_hex(8))
     state: State = "running"
     progress: str = "starting"
+    taken_by: str | None = None  # the host of a driver that took this one for dead
 
     def write(self) -> None:
         me = psutil.Process()
@@ -83,8 +85,13 @@ class Lease:
     def renew(self) -> None:
         other = Beat.read(self.folder)
         if other and other.token != self.token:
-            raise WorkError(f"{self.folder}: a driver on {other.host} has taken over this sweep")
+            self.taken_by = other.host
+        self.require_held()
         self.write()
+
+    def require_held(self) -> None:
+        if self.taken_by:
+            raise WorkError(f"{self.folder}: a driver on {self.taken_by} has taken over this sweep")
 
 
 @contextmanager
@@ -99,7 +106,8 @@ def holding(folder: Folder) -> Iterator[Lease]:
     if (other := Beat.read(folder)) and other.token != lease.token:
         raise _refusal(folder, other)
     try:
-        yield lease
+        with repeating(lease.renew, BEAT_SECONDS):
+            yield lease
     except BaseException as error:
         lease.state = "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
         raise

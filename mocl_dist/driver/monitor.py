@@ -1,21 +1,20 @@
-"""While a sweep works: progress for the user, the lease's heartbeat, and tables of what has finished."""
+"""While a sweep works: progress for the user, and tables of what has finished."""
 
 import logging
-import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 
 import ray
-from ray.exceptions import RayError
 from rich.live import Live
 from rich.text import Text
 
+from mocl_dist.driver.background import repeating
 from mocl_dist.driver.console import console, duration
-from mocl_dist.driver.lease import BEAT_SECONDS, Lease
+from mocl_dist.driver.lease import Lease
 from mocl_dist.driver.outputs import Outputs
 from mocl_dist.driver.work import Work
-from mocl_dist.errors import StorageError, WorkError
+from mocl_dist.errors import WorkError
 from mocl_dist.pool.coordinator import Progress
 from mocl_dist.pool.hardware import Staffing
 from mocl_dist.pool.session import Pool
@@ -33,9 +32,11 @@ def progress_line(progress: Progress, unasked: int, workers: int) -> str:
     parts = [f"stages: {progress.trained} done", f"{progress.training} running", f"{progress.reused} reused"]
     parts += [f"{progress.stopped} pruned"] if progress.stopped else []
     parts.append(f"up to {left} left" if unasked else f"{left} left")
-    if left and progress.trained:
-        pace = progress.busy_seconds / (progress.trained + progress.stopped)  # scoring included
-        parts.append(f"about {duration(left * pace / min(left, progress.workers or workers))} to go")
+    parts += [f"{progress.scores_left} scores left"] if progress.scores_left else []
+    if progress.trained and (jobs := left + progress.scores_left):
+        seconds = left * progress.training_seconds / (progress.trained + progress.stopped)
+        seconds += progress.scores_left * progress.scoring_seconds / max(progress.scores_done, 1)
+        parts.append(f"about {duration(seconds / min(jobs, progress.workers or workers))} to go")
     return ", ".join(parts)
 
 
@@ -64,37 +65,20 @@ class _Display:
 
 @contextmanager
 def monitoring(work: Work, pool: Pool, staffing: Staffing, lease: Lease, outputs: Outputs) -> Iterator[None]:
-    stopped = threading.Event()
     live = Live(console=console, auto_refresh=False, transient=True) if console.is_interactive else None
     display = _Display(work, pool, staffing, lease, live)
 
-    def beat() -> None:
+    def watch() -> None:
+        display.update()
         try:
-            lease.renew()
-        except StorageError:
-            pass  # the work reports storage that stays down
+            lease.require_held()
         except WorkError as error:
             pool.coordinator.halt.remote(error)
 
-    def save() -> None:
-        with suppress(StorageError):
-            outputs.write(work.outcomes(pool), "running", whole=False)
-
-    def repeat(action: Callable[[], None], seconds: float) -> None:
-        with suppress(RayError):  # the main thread hears of that too
-            while not stopped.wait(seconds):
-                action()
-
-    # One thread each, so that slow storage delays neither the display nor the heartbeat.
-    chores = ((display.update, 1), (beat, BEAT_SECONDS), (save, TABLE_SECONDS))
-    threads = [threading.Thread(target=repeat, args=chore, daemon=True) for chore in chores]
-    with live or nullcontext():
-        for thread in threads:
-            thread.start()
-        try:
-            yield
-            display.update()
-        finally:
-            stopped.set()
-            for thread in threads:
-                thread.join(timeout=0.3)
+    with (
+        live or nullcontext(),
+        repeating(watch, 1),
+        repeating(lambda: outputs.save(work.outcomes(pool)), TABLE_SECONDS),
+    ):
+        yield
+        display.update()

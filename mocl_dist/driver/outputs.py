@@ -15,7 +15,7 @@ from rich.console import Console
 
 from mocl_dist.data.rendering import inputs_reveal_task
 from mocl_dist.driver.console import duration
-from mocl_dist.driver.lease import State
+from mocl_dist.driver.lease import Lease, State
 from mocl_dist.driver.preparing import Prepared
 from mocl_dist.errors import InputError
 from mocl_dist.pool.hardware import Staffing
@@ -27,7 +27,7 @@ from mocl_dist.results.manifest import FORMAT, Manifest, TaskFacts
 from mocl_dist.results.statistics import headline
 from mocl_dist.spec import Params, yaml_text
 from mocl_dist.spec.published import differences
-from mocl_dist.store import Folder, Store, digest
+from mocl_dist.store import Store, digest
 
 log = logging.getLogger(__name__)
 
@@ -36,37 +36,65 @@ PACKAGES = ("mocl-dist", "torch", "transformers", "ray", "optuna", "deepspeed", 
 
 class Outputs:
     def __init__(
-        self, prepared: Prepared, staffing: Staffing, folder: Folder, store: Store, started: float
+        self, prepared: Prepared, staffing: Staffing, lease: Lease, store: Store, started: float
     ) -> None:
-        self.prepared, self.folder, self.store = prepared, folder, store
+        self.prepared, self.lease, self.folder, self.store = prepared, lease, lease.folder, store
         self.manifest = _first_manifest(prepared, staffing, started)
         self.started = started
         self.earlier_entries: set[str] = set()
+        self.repeats_finished = False  # then whole tables are there, and partial ones must not replace them
         self._writing = threading.Lock()
 
     def begin(self, outcomes: Outcomes) -> None:
-        """Leaves the tables of an earlier invocation of the same file until there are newer ones."""
+        """Clears away what a different sweep of this name left."""
+        same = False
         with suppress(InputError):
             earlier = read_manifest(self.folder)
+            same = all(
+                getattr(earlier, name) == getattr(self.manifest, name)
+                for name in ("spec", "tasks", "backbone")
+            )
+            self.repeats_finished = same and earlier.state == "finished"
             # Until this one finishes, `gc` must keep what the earlier ones used or may have trained.
             self.earlier_entries = set(earlier.entries)
             if earlier.state != "finished":
                 self.manifest.started = earlier.started
-            if (earlier.spec, earlier.tasks) == (self.manifest.spec, self.manifest.tasks):
-                update = {"state": "running", "started": self.manifest.started}
-                write_manifest(self.folder, earlier.model_copy(update=update))
-                return
-        self.write(outcomes, "running", whole=False)
+        self.folder.remove("summary.json")
+        if not same:
+            self.folder.remove("report.html")
+            if self.prepared.spec.search:
+                self.folder.remove("best.yaml")
+            self.save(outcomes)
 
-    def write(self, outcomes: Outcomes, state: State, whole: bool) -> dict[str, pa.Table]:
-        """Predictions are many and slow to gather, so only a `whole` write has them."""
+    def save(self, outcomes: Outcomes, state: State = "running") -> dict[str, pa.Table]:
+        """What has finished so far, less the predictions, which are many and slow to gather."""
         tables = outcomes.tables()
-        if whole:
-            truth = {
-                name: {"row": task.test_source_rows, "label": pa.array(task.test.label_names(), pa.string())}
-                for name, task in self.prepared.tasks.items()
-            }
-            tables["predictions"] = predictions_table(outcomes.runs, self.store, truth)
+        if not self.repeats_finished:
+            self._write(tables, outcomes, state)
+        return tables
+
+    def cut_short(self, outcomes: Outcomes, state: State) -> None:
+        self._summarise(self.save(outcomes, state), outcomes, state)
+
+    def finish(
+        self, outcomes: Outcomes, state: State, winners: dict[str, dict[str, Params]] | None
+    ) -> dict[str, pa.Table]:
+        truth = {
+            name: {"row": task.test_source_rows, "label": pa.array(task.test.label_names(), pa.string())}
+            for name, task in self.prepared.tasks.items()
+        }
+        tables = outcomes.tables() | {"predictions": predictions_table(outcomes.runs, self.store, truth)}
+        self._write(tables, outcomes, state)
+        if winners:
+            self.folder.write("best.yaml", yaml_text.dump(self._best(winners)).encode())
+        self.folder.write("report.html", render_html(tables, self.manifest).encode())
+        print_summary(tables, self.manifest, Console())
+        self._summarise(tables, outcomes, state)
+        log.info("report: %s/report.html", self.folder)
+        return tables
+
+    def _write(self, tables: dict[str, pa.Table], outcomes: Outcomes, state: State) -> None:
+        self.lease.require_held()
         entries = outcomes.entries() | (set() if state == "finished" else self.earlier_entries)
         with self._writing:
             if self.manifest.state == "running":  # a slow write of progress must not undo the last one
@@ -74,37 +102,30 @@ class Outputs:
                 self.manifest = self.manifest.model_copy(update=update)
                 write_tables(self.folder, tables)
                 write_manifest(self.folder, self.manifest)
-        return tables
 
-    def finish(
-        self,
-        outcomes: Outcomes,
-        state: State,
-        winners: dict[str, dict[str, Params]] | None,
-        trained: set[str],
-    ) -> dict[str, pa.Table]:
-        tables = self.write(outcomes, state, whole=True)
-        if winners:
-            self.folder.write("best.yaml", yaml_text.dump(self._best(winners)).encode())
-        self.folder.write("report.html", render_html(tables, self.manifest).encode())
+    def _summarise(self, tables: dict[str, pa.Table], outcomes: Outcomes, state: State) -> None:
+        self.lease.require_held()
         # Trials that the journal already held were not asked for again, but their stages were there before.
-        reused = len({key for key, _ in outcomes.stage_uses()} - trained)
+        reused = len({key for key, _ in outcomes.stage_uses()}.difference(outcomes.trained))
+        seconds = time.time() - self.started
         summary = {
             "format": FORMAT,
             "name": self.prepared.spec.name,
             "state": state,
-            "stages_trained": len(trained),
+            "stages_trained": len(outcomes.trained),
             "stages_reused": reused,
-            "seconds": time.time() - self.started,
+            "seconds": seconds,
             "failures": tables["failures"].to_pylist(),
             "scores": headline(tables, self.manifest),
         }
         self.folder.write("summary.json", json.dumps(summary, indent=1).encode())
-        print_summary(tables, self.manifest, Console())
-        took = duration(time.time() - self.started)
-        log.info("%s in %s: %d stages trained, %d reused", state, took, len(trained), reused)
-        log.info("report: %s/report.html", self.folder)
-        return tables
+        log.info(
+            "%s after %s: %d stages trained, %d reused",
+            state,
+            duration(seconds),
+            len(outcomes.trained),
+            reused,
+        )
 
     def _best(self, winners: dict[str, dict[str, Params]]) -> dict[str, Any]:
         spec = self.prepared.spec

@@ -9,9 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 
 import pyarrow as pa
-import ray
+from ray.exceptions import RayError
 
-from mocl_dist.driver.lease import LEASE, holding
+from mocl_dist.driver.lease import LEASE, State, holding
 from mocl_dist.driver.monitor import monitoring
 from mocl_dist.driver.outputs import Outputs
 from mocl_dist.driver.places import out_folder, store_in
@@ -46,7 +46,7 @@ def run_sweep(
     with holding(root.child(spec.name)) as lease, connected(), tempfile.TemporaryDirectory() as scratch:
         prepared, staffing = prepared.staffed(Cluster.of_ray(), workers)
         log.info("%s", prepared.describe(staffing))
-        outputs = Outputs(prepared, staffing, lease.folder, store_in(root), started)
+        outputs = Outputs(prepared, staffing, lease, store_in(root), started)
         briefing = prepared.briefing(staffing, outputs.store, (lease.folder, LEASE, lease.token))
         with coordinating(briefing, staffing, spec.workers) as pool:
             work = Work(prepared.plan, lease.folder, Path(scratch), staffing.workers)
@@ -55,15 +55,18 @@ def run_sweep(
                 with monitoring(work, pool, staffing, lease, outputs):
                     work.run(pool)
             except BaseException as error:
-                lease.state = "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
-                if lease.state == "interrupted":  # said first: `ray job stop` kills after three seconds
+                interrupted = isinstance(error, KeyboardInterrupt)
+                if interrupted:  # said first: `ray job stop` kills after three seconds
                     log.warning("stopping; all finished work is kept. To resume, run the same command again")
-                with suppress(WorkError, ray.exceptions.RayError):  # the first error is the one to tell
-                    outputs.write(work.outcomes(pool, timeout=1), lease.state, whole=False)
+                with suppress(WorkError, RayError):  # the first error is the one to tell
+                    outputs.cut_short(
+                        work.outcomes(pool, timeout=1), "interrupted" if interrupted else "failed"
+                    )
                 raise
-            outcomes, trained = work.outcomes(pool), ray.get(pool.coordinator.trained_keys.remote())
-        lease.state = "failed" if outcomes.causes() else "finished"
-        tables = outputs.finish(outcomes, lease.state, work.winners, trained)
+            outcomes = work.outcomes(pool)
+        ending: State = "failed" if outcomes.causes() else "finished"
+        tables = outputs.finish(outcomes, ending, work.winners)
+        lease.state = ending
     if causes := outcomes.causes():
         raise WorkError("\n".join(["some work failed; the same command tries it again", *causes[:10]]))
     return tables

@@ -1,6 +1,7 @@
 """The search and the final runs of one sweep."""
 
 from pathlib import Path
+from typing import Any
 
 import ray
 
@@ -70,8 +71,10 @@ class Work:
 
     def outcomes(self, pool: Pool | None = None, timeout: float | None = None) -> Outcomes:
         studies = [study for campaign in self.campaigns.values() for study in campaign.studies]
+        found: Any = ray.get(pool.coordinator.run_results.remote(), timeout=timeout) if pool else ((), ())
         return Outcomes(
-            runs=ray.get(pool.coordinator.run_results.remote(), timeout=timeout) if pool else [],
+            runs=found[0],
+            trained=found[1],
             trials=[outcome for study in studies for outcome in study.outcomes()],
             importances=[row for study in studies if not study.trials_left for row in study.importances],
             search_failures={method: each.failure for method, each in self.campaigns.items() if each.failure},

@@ -12,6 +12,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cosine_similarity, normalize
 
+from mocl_dist.backbones.base import Head
+from mocl_dist.backbones.batching import send
 from mocl_dist.data.rows import Rows
 from mocl_dist.errors import DivergedError
 from mocl_dist.learning import metrics
@@ -51,11 +53,12 @@ class Training:
         history: Sequence[Learnt],
         train: Examples,
         validation: Examples,
+        with_module: bool = True,
     ) -> None:
         self.predictor, self.recipe, self.history = predictor, recipe, history
         self.train, self.validation = train, validation
         self.epochs: list[Epoch] = []
-        self.learnt = self._start()
+        self.learnt = self._start(with_module)
         self.tensors = self.learnt.trainable()
         self.best: dict[str, Tensor] = {}
         self.optimizer = torch.optim.AdamW(self.tensors.values(), lr=recipe.lr, weight_decay=0, fused=True)
@@ -85,7 +88,6 @@ class Training:
         self.epochs.append(Epoch(loss, score, time.perf_counter() - started, last))
         return self.epochs[-1]
 
-    @torch.no_grad()
     def finish(self) -> Trained:
         statistics = class_statistics(self.train.inputs.queries, torch.tensor(self.train.rows.labels))
         learnt = Learnt(
@@ -96,7 +98,7 @@ class Training:
         weights = METHODS[self.recipe.rule].weights([*self.history, learnt], self.train.inputs)
         weight = None if weights is None else float(weights[:, -1].mean())
         if weight is not None and self.recipe.prune_threshold and weight < self.recipe.prune_threshold:
-            learnt = replace(learnt, module={})
+            learnt = replace(learnt, module={}, head=self._head_without_module() if learnt.head else {})
             validation = self._validate(learnt)
         return Trained(learnt, validation, int(np.argmax(scores)) + 1, weight)
 
@@ -116,7 +118,7 @@ class Training:
             self.optimizer.state[tensor] = part(f"optimizer.{name}", saved)
         self.best, self.epochs = part("best", saved), list(epochs)
 
-    def _start(self) -> Learnt:
+    def _start(self, with_module: bool) -> Learnt:
         backbone, recipe = self.predictor.backbone, self.recipe
 
         def draws(purpose: str) -> torch.Generator:
@@ -126,7 +128,7 @@ class Training:
             return tensor.to(backbone.device, copy=True).requires_grad_()
 
         fresh = KINDS[recipe.kind].create(backbone.geometry, recipe.size, draws("module"))
-        module = METHODS[recipe.rule].start(fresh, self.history)
+        module = METHODS[recipe.rule].start(fresh, self.history) if with_module else {}
         head = backbone.new_head(len(recipe.task.classes), draws("head"))
         key = torch.rand(backbone.geometry.width, generator=draws("key"))
         if recipe.key_init == "mean":
@@ -136,9 +138,16 @@ class Training:
         module, head = ({name: trainable(each) for name, each in group.items()} for group in (module, head))
         return Learnt(recipe, module, trainable(key), head, {})
 
+    def _head_without_module(self) -> Head:
+        """The first head was fitted to what the pruned module added."""
+        again = Training(self.predictor, self.recipe, self.history, self.train, self.validation, False)
+        while not again.done:
+            again.run_epoch()
+        return part("head", again.best)
+
     def _step(self, batch: np.ndarray) -> Tensor:
         backbone = self.predictor.backbone
-        queries = self.train.inputs.queries[batch].to(backbone.device)
+        queries = send(self.train.inputs.queries[batch], backbone.device)
         inputs = Inputs(self.train.inputs.tokens.take(batch), lambda: queries)
         adapter = adapter_of([*self.history, self.learnt], inputs)
         targets = torch.from_numpy(self.train.rows.labels[batch])

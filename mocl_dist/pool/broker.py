@@ -9,7 +9,14 @@ from typing import Any
 
 from ray.exceptions import RayError, RayTaskError
 
-from mocl_dist.errors import AbandonedError, DivergedError, StorageError, WorkError
+from mocl_dist.errors import (
+    AbandonedError,
+    CrashedError,
+    DivergedError,
+    StorageError,
+    TooLargeError,
+    WorkError,
+)
 from mocl_dist.learning.recipe import Epoch
 from mocl_dist.pool.fleet import Fleet, cause_of
 from mocl_dist.runs.jobs import Job, StageJob
@@ -35,7 +42,7 @@ class Broker:
         self.running: dict[str, _Work] = {}
         self.trained: set[str] = set()  # the keys of stages
         self.reused = self.stopped = 0
-        self.busy_seconds = 0.0
+        self.training_seconds = self.scoring_seconds = 0.0
 
     async def get(self, job: Job, priority: Any, listener: Listener = lambda epochs: None) -> Record:
         """Cancelling this withdraws the request. The job stops when no request is left."""
@@ -91,18 +98,24 @@ class Broker:
                         continue  # someone may have asked again meanwhile
                     raise cause from None
                 self.fleet.dismiss(worker)  # after a CUDA error, for one, the process is of no more use
+                if isinstance(cause, TooLargeError):
+                    raise cause from None
                 # A long stage on preemptible nodes may be cut off often. Only failing to advance counts.
                 failures = 1 if len(work.epochs) > epochs_before else failures + 1
                 problem = cause_of(error, "crashed" if isinstance(error, RayTaskError) else "lost its worker")
                 if failures > self.retries:
-                    raise WorkError(f"{problem} (tried {failures} times)") from None
+                    kind = CrashedError if isinstance(error, RayTaskError) else WorkError
+                    raise kind(f"{problem} (tried {failures} times)") from None
                 log.warning("%s: %s; trying again", job, problem)
             else:
                 self.fleet.give_back(worker)
                 return record
             finally:
                 del self.running[job.key]
-                self.busy_seconds += time.monotonic() - started
+                if isinstance(job, StageJob):
+                    self.training_seconds += time.monotonic() - started
+                else:
+                    self.scoring_seconds += time.monotonic() - started
         del self.works[job.key]
         self.stopped += 1
         raise asyncio.CancelledError

@@ -35,7 +35,10 @@ class Progress:
     waiting: int  # distinct stages asked for and not finished, the running ones included
     training: int
     running: list[str]  # every job, scores too
-    busy_seconds: float
+    scores_done: int  # counted once for each run that needs them
+    scores_left: int
+    training_seconds: float
+    scoring_seconds: float
     workers: int
     unplaced: int  # workers that wait for a node
     notes: list[tuple[int, str]]  # log records since the last call
@@ -68,11 +71,9 @@ class Coordinator:
         await asyncio.gather(*self.run_tasks)
         return self.fleet.error
 
-    async def trained_keys(self) -> set[str]:
-        return self.broker.trained
-
-    async def run_results(self) -> list[RunResult]:
-        return self.results
+    async def run_results(self) -> tuple[list[RunResult], set[str]]:
+        """And the keys of the stages that were trained here."""
+        return self.results, self.broker.trained
 
     async def start_trial(self, ticket: str, trial: Trial) -> None:
         news = asyncio.Event()
@@ -112,6 +113,8 @@ class Coordinator:
             f"{work.job}, epoch {len(work.epochs) + 1}" if isinstance(work.job, StageJob) else str(work.job)
             for work in self.broker.running.values()
         ]
+        scoring = [result for result in self.results if not result.failures]
+        scores_done = sum(len(result.known) + len(result.routed) for result in scoring)
         return Progress(
             trained=len(broker.trained),
             reused=broker.reused,
@@ -119,7 +122,10 @@ class Coordinator:
             waiting=len(self.waiting),
             training=sum(isinstance(work.job, StageJob) for work in broker.running.values()),
             running=running,
-            busy_seconds=self.broker.busy_seconds,
+            scores_done=scores_done,
+            scores_left=sum(result.run.scores for result in scoring) - scores_done,
+            training_seconds=broker.training_seconds,
+            scoring_seconds=broker.scoring_seconds,
             workers=len(fleet.idle) + len(fleet.busy),
             unplaced=len(fleet.unplaced),
             notes=notes,

@@ -28,7 +28,7 @@ class Fleet:
         self.unplaced: set[Actor] = set()  # starting, and not on a node yet
         self.idle: dict[Actor, float] = {}  # since when
         self.busy: set[Actor] = set()
-        self.unfit: list[Actor] = []  # kept, so that no other worker is placed where they are
+        self.unfit: dict[Actor, float] = {}  # kept for a while, or their place would be tried again at once
         self.error: Exception | None = None
         self._queue: list[tuple[Any, int, asyncio.Future[Actor]]] = []
         self._arrivals = count()
@@ -62,6 +62,7 @@ class Fleet:
     def dismiss(self, worker: Actor) -> None:
         self.busy.discard(worker)
         self.idle.pop(worker, None)
+        self.unfit.pop(worker, None)
         ray.kill(worker)
         self._match()
 
@@ -75,7 +76,7 @@ class Fleet:
     def tidy(self) -> None:
         self._match()
         now = time.monotonic()
-        for worker, since in list(self.idle.items()):
+        for worker, since in list((self.idle | self.unfit).items()):
             if now - since > self.idle_seconds:
                 log.info("releasing a worker that was idle for %.0f s", now - since)
                 self.dismiss(worker)
@@ -110,12 +111,8 @@ class Fleet:
             ray.kill(worker)
         except RayTaskError as error:
             self._unfit_cause = cause_of(error, "a worker could not start")
-            self.unfit.append(worker)
-            others_may_do = self.idle or self.busy or len(self.starting) - len(self.unplaced) > 1
-            if others_may_do:
-                log.warning("%s", self._unfit_cause)
-            else:
-                self.halt(self._unfit_cause)
+            self.unfit[worker] = time.monotonic()
+            log.warning("%s", self._unfit_cause)  # `_match` halts once no other worker may yet do the work
         except RayError as error:
             ray.kill(worker)
             self._failed_starts += 1

@@ -1,6 +1,7 @@
 """A long-lived actor that does one job at a time on one device."""
 
 import logging
+import secrets
 import socket
 import time
 from collections.abc import Callable, Sequence
@@ -63,6 +64,9 @@ class Worker:
                 f"the worker on {self.host} cannot see {folder}; --out must be a folder that all nodes "
                 "share, or an s3:// or gs:// URI"
             )
+        probe = f".probe-{secrets.token_hex(4)}"
+        folder.write(probe, b"")  # or a read-only mount would show only after a whole stage
+        folder.remove(probe)
         fetch: Any = cache(ray.get)  # the arrays stay in the node's shared memory
         self.doer = self.briefing.open_doer(
             self.briefing.setup, self.briefing.store, lambda digest: fetch(self.briefing.rows[digest])[digest]

@@ -9,7 +9,7 @@ from mocl_dist.spec import yaml_text
 
 COSTS = {
     "training": "Spent training stored stages",
-    "pruned": "Spent on pruned trials",
+    "pruned": "Spent on pruned and failed trials",
     "scoring": "Spent scoring",
     "spent": "Spent in all",
     "saved_by_sharing": "Saved by sharing stages",
@@ -23,7 +23,7 @@ def cost(manifest: Manifest) -> Table:
     rows: list[list[Cell]] = [
         [label, Number(seconds[name] / 3600, ",.2f"), count(seconds[name])] for name, label in COSTS.items()
     ]
-    notes = [f"On {manifest.device}, whichever invocation spent it."]
+    notes = [f"On {manifest.device}, for the runs and trials in these tables, whichever invocation did them."]
     return Table("Device time", ["Work", "Hours", "Seconds"], rows, notes=notes)
 
 

@@ -38,7 +38,7 @@ def edge(value: float, dimension: Range | list[Any]) -> str | None:
     low, high = min(ends), max(ends)
     if not low <= value <= high:
         return "outside"
-    if low == high:
+    if not isinstance(dimension, Range) and len(dimension) < 3:  # every value would be at an edge
         return None
     scale = math.log if isinstance(dimension, Range) and dimension.log else float
     place = (scale(value) - scale(low)) / (scale(high) - scale(low))
@@ -67,6 +67,8 @@ def _outcome(gain: Estimate | None) -> str:
         return "no change"
     if gain.margin is None:
         return "one seed"
+    if gain.margin < 1e-9:
+        return "seeds alike"
     if abs(gain.mean) <= gain.margin:
         return "within the noise"
     return "helped" if gain.mean > 0 else "hurt"
@@ -83,6 +85,7 @@ def verdict(tables: Tables, scores: Scores, search: SearchSpec) -> list[str]:
                 "unfinished": f"Whether tuning helped {method} is not known: some runs are missing.",
                 "no change": f"Tuning left the test score of {method} unchanged.",
                 "one seed": f"Tuning moved {method} by {change}, but one seed cannot tell that from noise.",
+                "seeds alike": f"Tuning moved {method} by {change} on every seed, which hides the noise.",
                 "within the noise": f"Tuning moved {method} by {change}, which is within the noise.",
                 "helped": f"Tuning helped {method}: {change}.",
                 "hurt": f"Tuning hurt {method}: {change}.",
@@ -113,6 +116,12 @@ def winners_table(tables: Tables, scores: Scores, search: SearchSpec) -> Table:
         winner = next((trial for trial in trials if trial["winner"]), None)
         given = next((trial for trial in trials if trial["trial"] == 0), None)
         row: list[Cell] = [method, task] if several else [task]
+        if search.strategy == "stream" and not search.space.of(task):
+            params = spec.params.of(task, method)
+            rows.append(
+                [*row, *(_shown(getattr(params, name)) for name in parameters), "not searched", "", ""]
+            )
+            continue
         for name in parameters:
             value = setting(winner, name) if winner else None
             row.append("" if winner and value is None else _shown(value))

@@ -1,7 +1,7 @@
 """From the records of runs and trials to the tables and the cost."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -39,6 +39,7 @@ class TrialOutcome:
     winner: bool
     params: dict[str, Row]  # by task, all fields of Params
     stages: list[TrialStage]
+    entries: list[str]  # the keys of those stages, and of the ones that they build on
     cause: str | None
 
 
@@ -47,6 +48,7 @@ class Outcomes:
     """All that a sweep has found so far."""
 
     runs: Sequence[RunResult] = ()
+    trained: Collection[str] = ()  # the keys of the stages that this invocation trained
     trials: Sequence[TrialOutcome] = ()
     importances: Sequence[Row] = ()
     search_failures: Mapping[str, str] = field(default_factory=dict)  # by method
@@ -63,7 +65,7 @@ class Outcomes:
         return {record.key: record for records in groups for record in records.values()}
 
     def entries(self) -> set[str]:
-        tried = {stage.key for trial in self.trials for stage in trial.stages}
+        tried = {key for trial in self.trials for key in trial.entries}
         return {key for key, _ in self.stage_uses()} | set(self.score_records()) | tried
 
     def causes(self) -> list[str]:
@@ -156,11 +158,19 @@ def _run_rows(result: RunResult) -> Iterator[tuple[str, Row]]:
             yield "scores", row | {"metric": metric, "value": value}
 
     for index, stage in sorted(result.stages.items()):
-        yield "runs", {"after": index + 1, "task": names[index], "stage": stage.record.key}
+        yield (
+            "runs",
+            {
+                "after": index + 1,
+                "task": names[index],
+                "stage": stage.record.key,
+                "checksum": stage.record.checksum,
+            },
+        )
         for task in range(index + 1) if "known" in result.run.routers else ():
             if record := _known_at(result, index, task):
                 yield from scores(record, index + 1, task, "known")
-        if result.run.chain.method == "mocl" and (record := result.known.get((index, index))):
+        if METHODS[result.run.chain.method].weighs and (record := result.known.get((index, index))):
             # A first task has nothing to weigh.
             for module, weight in (record.facts["weights"] or {names[index]: 1.0}).items():
                 yield "weights", {"task": names[index], "module": module, "weight": weight}

@@ -63,7 +63,7 @@ _COLUMNS = {
         "parameters": COUNT,  # in the module, or 0 when it was pruned
     },
     # The stage that each final run used for its task number `after`.
-    "runs": _RUN | {"after": COUNT, "task": TEXT, "stage": TEXT},
+    "runs": _RUN | {"after": COUNT, "task": TEXT, "stage": TEXT, "checksum": TEXT},
     # A final run's stage has null `study` and `trial`; join it with `runs`. Epochs count from 1.
     "epochs": {
         "stage": TEXT,

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 from scipy.special import stdtrit
 
+from mocl_dist.learning.methods import METHODS
 from mocl_dist.results.manifest import Manifest
 
 Tables = Mapping[str, pa.Table]
@@ -71,11 +72,10 @@ class Scores:
         self.orders = dict(enumerate(spec.orders, 1))
         self.strict = names_are_ambiguous(manifest)
         self.configs = ["given", "tuned"] if spec.search else ["given"]
-        routers = {"mocl": ["known", *spec.routers], "epi": ["gaussian"]}
         self.variants = [
             Variant(method, config, router)
             for method in spec.methods
-            for router in routers.get(method, ["known"])
+            for router in METHODS[method].routers_among(spec.routers)
             for config in self.configs
         ]
         key = [*Variant._fields, "order", "seed", "after", "task", "metric"]

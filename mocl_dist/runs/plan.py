@@ -51,6 +51,12 @@ class Run:
     tests: tuple[str, ...]
     routers: tuple[str, ...]
 
+    @property
+    def scores(self) -> int:
+        tasks = len(self.tests)
+        known = tasks * (tasks + 1) // 2 if METHODS[self.chain.method].forgets else tasks
+        return known + tasks * len(set(self.routers) - {"known"})
+
     def known_jobs(self, index: int, stages: Mapping[int, Stage]) -> dict[int, KnownJob]:
         """The tasks whose scores the stage at `index` decides."""
         method = METHODS[self.chain.method]
@@ -127,10 +133,17 @@ class Plan:
             steps.append(Step(self.model, recipe, task.train[seed], task.validation[seed]))
         return Chain(method, tuple(steps))
 
+    def reads(self, method: str, order: Sequence[str], task: str, parameter: str) -> bool:
+        """Whether a parameter changes the task's training: `sequential` keeps its first size, for one."""
+        given = self.given(method)
+        other = given[task].model_copy(update={parameter: getattr(given[task], parameter) + 1})
+        chains = (
+            self.chain(method, order, self.spec.seeds[0], each) for each in (given, given | {task: other})
+        )
+        return next(chains) != next(chains)
+
     def runs(self, method: str, config: str, params: Mapping[str, Params]) -> list[Run]:
-        offered = METHODS[method].routers
-        # `routers` narrows a choice. It does not take away a method's only way to be scored.
-        routers = tuple(each for each in offered if each in ("known", *self.spec.routers)) or offered
+        routers = METHODS[method].routers_among(self.spec.routers)
         return [
             Run(
                 config,

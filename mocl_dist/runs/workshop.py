@@ -14,6 +14,7 @@ import torch
 
 from mocl_dist.backbones.identity import ModelId, load_tokenizer
 from mocl_dist.backbones.loading import load_backbone
+from mocl_dist.backbones.memory import is_out_of_memory
 from mocl_dist.data.rows import Rows
 from mocl_dist.errors import AbandonedError
 from mocl_dist.learning import metrics
@@ -41,13 +42,33 @@ class Workshop:
         self.predictor = Predictor(self.backbone, decoder(setup.model))
         self._queries: OrderedDict[str, torch.Tensor] = OrderedDict()
         self._loaded: dict[tuple[str, str], Learnt] = {}
+        self._settings: dict[tuple[object, ...], str] = {}  # of memory, by the shape of a stage
 
     def do(self, job: Job, watcher: Watcher) -> Record:
         if record := self.store.find(job.key):  # another sweep may have made it while this job waited
             return record
         self.backbone.between_batches = watcher.check
-        if isinstance(job, StageJob):
-            return self._train(job, watcher)
+        if not isinstance(job, StageJob):
+            return self._fitted(job, watcher)
+        # One hungry stage must not slow all later ones, and its like need not run out of memory again.
+        recipe = job.step.recipe
+        shape = (recipe.task.name, recipe.rule, recipe.kind, recipe.size, recipe.batch_size, len(job.history))
+        self.backbone.use_setting(self._settings.get(shape))
+        record = self._fitted(job, watcher)
+        self._settings[shape] = self.backbone.memory_setting
+        return record
+
+    def _fitted(self, job: Job, watcher: Watcher) -> Record:
+        while True:
+            try:
+                return self._train(job, watcher) if isinstance(job, StageJob) else self._score(job)
+            except RuntimeError as error:  # modules and the optimizer take memory outside the backbone
+                if not is_out_of_memory(error):
+                    raise
+            self._loaded = {}
+            self.backbone.step_down()
+
+    def _score(self, job: KnownJob | RoutedJob) -> Record:
         started = time.perf_counter()
         predictions, facts = self._score_known(job) if isinstance(job, KnownJob) else self._score_routed(job)
         file = io.BytesIO()

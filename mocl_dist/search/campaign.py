@@ -15,11 +15,7 @@ class Campaign:
         self.params = plan.given(method)  # with the winners so far
         order = plan.spec.orders[0]
         ends = range(1, len(order) + 1) if search.strategy == "stream" else [len(order)]
-        self.upcoming = [
-            order[:end]
-            for end in ends
-            if axes_of(search, order[end - 1 : end] if search.strategy == "stream" else order, self.params)
-        ]
+        self.upcoming = [order[:end] for end in ends if axes_of(plan, search, method, order[:end])]
         # TPE's trials learn only from those that have ended, so it runs at least four rounds.
         rounds = 4 if search.sampler == "tpe" else 1
         self.concurrency = search.concurrency or min(workers, math.ceil(search.trials / rounds))
@@ -54,7 +50,9 @@ class Campaign:
             if self.current:
                 winning = self.current.winning_params()
                 if winning is None:
-                    self.failure = f'no trial of "{self.current.label}" finished: all of them diverged'
+                    self.failure = (
+                        f'no trial of "{self.current.label}" finished: all of them diverged or failed'
+                    )
                     return
                 self.params, self.current = winning, None
             if not self.upcoming:

@@ -7,6 +7,7 @@ from typing import Any
 
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
+from mocl_dist.runs.plan import Plan
 from mocl_dist.spec import Params, Range, SearchSpec
 
 
@@ -31,13 +32,14 @@ class Axis:
         return value in self.values
 
 
-def axes_of(search: SearchSpec, tasks: Sequence[str], given: Mapping[str, Params]) -> dict[str, Axis]:
-    """By the name that Optuna and its dashboard show."""
+def axes_of(plan: Plan, search: SearchSpec, method: str, order: Sequence[str]) -> dict[str, Axis]:
+    """Of the study that tunes the order's last task, or all. By the name that Optuna's dashboard shows."""
+    joint = search.strategy == "joint"
     return {
-        f"{task}: {parameter}" if search.strategy == "joint" else parameter: Axis(task, parameter, values)
-        for task in tasks
+        f"{task}: {parameter}" if joint else parameter: Axis(task, parameter, values)
+        for task in (order if joint else order[-1:])
         for parameter, values in search.space.of(task).items()
-        if given[task].reads(parameter)
+        if plan.reads(method, order, task, parameter)
     }
 
 

@@ -18,6 +18,7 @@ from mocl_dist.runs.plan import Plan
 from mocl_dist.search.journal import Journal
 from mocl_dist.search.space import Grid, axes_of
 from mocl_dist.spec import Params, SearchSpec
+from mocl_dist.spec.schema import SIZE_FIELDS
 from mocl_dist.store import digest
 
 FORMAT = 1  # of the attributes that a trial keeps in the journal
@@ -60,7 +61,7 @@ class Study:
         self.method, self.order, self.params = method, order, dict(params)
         self.by_epoch = search.strategy == "stream"
         self.tasks = order[-1:] if self.by_epoch else order
-        self.axes = axes_of(search, self.tasks, params)
+        self.axes = axes_of(plan, search, method, order)
         given = {name: getattr(params[axis.task], axis.parameter) for name, axis in self.axes.items()}
         self.given = {name: value for name, value in given.items() if self.axes[name].holds(value)}
         self.grid = Grid(self.axes, self.given) if search.sampler == "grid" else None
@@ -75,7 +76,7 @@ class Study:
             pruner=MedianPruner(TRIALS_BEFORE_PRUNING, warmup) if search.prune else NopPruner(),
             load_if_exists=True,
         )
-        # Lowering `trials` gives the result that the lower number would have given from the start.
+        # Lowering `trials` leaves out the later ones.
         trials = self.study.get_trials(deepcopy=False)[: self.budget]
         self.finished = {trial.number: trial for trial in trials if trial.state.is_finished()}
         self.orphans = [trial for trial in trials if trial.state == TrialState.RUNNING]  # a dead driver's
@@ -106,6 +107,7 @@ class Study:
         trial = attempt.trial
         trial.set_user_attr("format", FORMAT)
         trial.set_user_attr("stages", [asdict(stage) for stage in self._stages(attempt, result)])
+        trial.set_user_attr("entries", [key for keys in result.keys for key in keys.values()])
         if attempt.pruned:
             told = self.study.tell(trial, state=TrialState.PRUNED)
         elif result.error:
@@ -136,7 +138,8 @@ class Study:
                 state=STATES[trial.state],
                 value=trial.value,
                 winner=trial is winner,
-                params={task: self._params_of(trial.params)[task].model_dump() for task in self.tasks},
+                params=self._as_trained(trial.params),
+                entries=trial.user_attrs.get("entries", []),
                 stages=[TrialStage(**stage) for stage in trial.user_attrs.get("stages", [])],
                 cause=trial.user_attrs.get("cause"),
             )
@@ -188,6 +191,17 @@ class Study:
             axis = self.axes[name]
             params[axis.task] = params[axis.task].model_copy(update={axis.parameter: value})
         return params
+
+    def _as_trained(self, values: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+        """With what the method resets."""
+        params = self._params_of(values)
+        steps = self.plan.chain(self.method, self.order, self.search.seeds[0], params).steps
+        return {
+            task: params[task].model_dump()
+            | {SIZE_FIELDS[recipe.kind]: recipe.size, "prune_threshold": recipe.prune_threshold}
+            for task, recipe in zip(self.order, (step.recipe for step in steps), strict=True)
+            if task in self.tasks
+        }
 
     def _fingerprint(self) -> str:
         """Of all that the trials' values depend on, so that an edited file never resumes stale trials."""

@@ -13,11 +13,13 @@ from unittest.mock import patch
 
 import ray
 from ray import tune
+from ray.exceptions import RayError
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from mocl_dist.errors import DivergedError
+from mocl_dist.errors import CrashedError, InfeasibleError, WorkError
 from mocl_dist.pool.session import Pool
+from mocl_dist.pool.trials import Trial
 from mocl_dist.search.campaign import Campaign
 from mocl_dist.search.study import Attempt
 from mocl_dist.search.trainable import FollowTrial
@@ -43,8 +45,11 @@ class CampaignSearcher(_DriverOnly, Searcher):
         super().__init__()
         self.campaigns, self.pool, self.on_won = list(campaigns), pool, on_won
         self.attempts: dict[str, tuple[Campaign, Attempt]] = {}
+        self.error: Exception | None = None
 
     def suggest(self, trial_id: str) -> Any:
+        if self.error:
+            return Searcher.FINISHED
         for campaign in list(self.campaigns):
             campaign.advance()
             if attempt := campaign.ask():
@@ -64,22 +69,31 @@ class CampaignSearcher(_DriverOnly, Searcher):
     ) -> None:
         campaign, attempt = self.attempts.pop(trial_id)
         campaign.running -= 1
-        ended = ray.get(self.pool.coordinator.end_trial.remote(trial_id))  # frees a pruned trial's worker
-        attempt.observe([(point.value, point.last) for point in ended.curve()])
-        if attempt.pruned or isinstance(ended.error, DivergedError) or (ended.done and not ended.error):
-            attempt.study.tell(attempt, ended)
-            told = attempt.study.finished[attempt.trial.number]
-            value = told.user_attrs.get("cause") or f"{told.value:.3f}{', pruned' if attempt.pruned else ''}"
-            values = ", ".join(f"{name} {value:.3g}" for name, value in told.params.items())
-            log.info("%s, trial %d (%s): %s", attempt.study.label, told.number, values or "as given", value)
-        else:
-            # A crash says nothing of the parameters. Going on without this trial would change the search,
-            # so it stays open in the journal, and the same command takes it up.
-            cause = ended.error or "its Tune actor was lost"
-            campaign.failure = f"{attempt.study.label}, trial {attempt.trial.number}: {cause}"
+        try:
+            # This frees a pruned trial's worker.
+            _conclude(campaign, attempt, ray.get(self.pool.coordinator.end_trial.remote(trial_id)))
+        except (WorkError, RayError) as fatal:  # Tune would print it and start the trial again
+            self.error = fatal
+            self.pool.coordinator.halt.remote(fatal)
 
     def save(self, checkpoint_path: str) -> None:
         pass
+
+
+def _conclude(campaign: Campaign, attempt: Attempt, ended: Trial) -> None:
+    attempt.observe([(point.value, point.last) for point in ended.curve()])
+    study, number = attempt.study, attempt.trial.number
+    # A crash is put down to the parameters only once others have been seen to work.
+    at_fault = InfeasibleError | CrashedError if study.winner() else InfeasibleError
+    if attempt.pruned or isinstance(ended.error, at_fault) or (ended.done and not ended.error):
+        study.tell(attempt, ended)
+        told = study.finished[number]
+        value = told.user_attrs.get("cause") or f"{told.value:.3f}{', pruned' if attempt.pruned else ''}"
+        values = ", ".join(f"{name} {value:.3g}" for name, value in told.params.items())
+        log.info("%s, trial %d (%s): %s", study.label, number, values or "as given", value)
+    else:
+        # Going on without this trial would change the search, so it stays open for the same command.
+        campaign.failure = f"{study.label}, trial {number}: {ended.error or 'its Tune actor was lost'}"
 
 
 class PruningScheduler(_DriverOnly, FIFOScheduler):
@@ -126,3 +140,5 @@ def run_campaigns(
     )
     with patch.dict(os.environ, TUNE_SETTINGS):
         tuner.fit()
+    if searcher.error:
+        raise searcher.error

@@ -114,10 +114,6 @@ class Params(Section):
     def size(self) -> int:
         return getattr(self, SIZE_FIELDS[self.module])
 
-    def reads(self, field: str) -> bool:
-        """False for the size of another kind of module."""
-        return field == SIZE_FIELDS[self.module] or field not in SIZE_FIELDS.values()
-
 
 class ParamsSpec(Params):
     tasks: dict[str, Settings] = {}

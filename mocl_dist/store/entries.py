@@ -10,6 +10,7 @@ own, and all readers take the oldest one that is intact.
 import hashlib
 import json
 import logging
+import re
 import secrets
 import time
 from dataclasses import asdict, dataclass
@@ -25,6 +26,7 @@ log = logging.getLogger(__name__)
 FORMAT = 1  # part of every key
 RECORD = "record.json"
 SCORES, UNFINISHED = "scores", "unfinished"  # folders of keys, beside the stages' own
+_KEY = re.compile(rf"({SCORES}/|{UNFINISHED}/)?[0-9a-f]{{32}}")
 
 
 def checksum(data: bytes) -> str:
@@ -71,6 +73,8 @@ class Store:
 
     def put(self, key: str, file: str, data: bytes, facts: dict[str, Any]) -> Record:
         """Returns the record that readers will find, which after a race is another writer's."""
+        if earlier := self.find(key):
+            return earlier
         own = self._write(key, file, data, facts)
         return own if self._attempts(key) == [own.attempt] else self.find(key) or own
 
@@ -88,8 +92,8 @@ class Store:
         usage: dict[str, tuple[int, float]] = {}
         for file in self.folder.list(recursive=True):
             parts = file.path.rpartition(f"/{self.folder.parts[-1]}/")[2].split("/")
-            if file.type == FileType.File and len(parts) > 2:
-                key = "/".join(parts[:-2])
+            key = "/".join(parts[:-2])
+            if file.type == FileType.File and _KEY.fullmatch(key):  # anything else is not ours to delete
                 size, written = usage.get(key, (0, 0.0))
                 usage[key] = (size + file.size, max(written, file.mtime.timestamp()))
         return usage

@@ -93,11 +93,13 @@ class Folder:
         return self._attempt("list", name, listing)
 
     def remove(self, name: str) -> None:
-        """A folder, with all that it holds."""
+        """A file, or a folder with all that it holds, if it is there."""
 
         def remove(system: fs.FileSystem, path: str) -> None:
-            with suppress(FileNotFoundError):
-                system.delete_dir(path)
+            # Asked first, because GCS reports a missing folder as it does an outage.
+            kind = system.get_file_info(path).type
+            if kind != fs.FileType.NotFound:
+                (system.delete_file if kind == fs.FileType.File else system.delete_dir)(path)
 
         self._attempt("delete", name, remove)
 
@@ -122,4 +124,6 @@ class Folder:
 
 @cache
 def _open(root: str) -> tuple[fs.FileSystem, str]:
+    if root.startswith(("gs://", "gcs://")) and "retry_limit_seconds=" not in root:
+        root += f"{'&' if '?' in root else '?'}retry_limit_seconds=10"  # its own default is 15 minutes
     return fs.FileSystem.from_uri(root) if "://" in root else (fs.LocalFileSystem(), root)

@@ -25,7 +25,7 @@ def test_each_stage_trains_once_and_idle_workers_are_released(tmp_path):
     with simulated_pool(tmp_path, workers=2, stage_seconds=0.05, idle_seconds=0.5) as pool:
         ray.get(pool.coordinator.start_runs.remote(plan.given_runs() * 2))
         assert ray.get(pool.coordinator.finish_runs.remote()) is None
-        results = ray.get(pool.coordinator.run_results.remote())
+        results, _ = ray.get(pool.coordinator.run_results.remote())
         workers = {
             psutil.Process(stage.record.facts["pid"]) for each in results for stage in each.stages.values()
         }

@@ -2,10 +2,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from pyarrow import fs
 
 from mocl_dist.errors import InputError, StorageError, WorkError
 from mocl_dist.store import Folder, Store
 from mocl_dist.store import folder as folders
+
+UNFINISHED = "unfinished/" + "0" * 32
 
 
 @pytest.fixture
@@ -59,10 +62,10 @@ def test_racing_writers_leave_one_record_to_find_and_each_can_read_what_it_was_g
 
 def test_replacing_keeps_only_the_newest(store, tmp_path):
     for data in (b"1", b"2"):
-        store.replace("unfinished/key", "file", data, {})
-    assert store.read(store.find("unfinished/key")) == b"2"
+        store.replace(UNFINISHED, "file", data, {})
+    assert store.read(store.find(UNFINISHED)) == b"2"
     assert len(list(tmp_path.rglob("file"))) == 1
-    assert list(store.usage()) == ["unfinished/key"]
+    assert list(store.usage()) == [UNFINISHED]
 
 
 @pytest.mark.parametrize(("failures", "survives"), [(2, True), (3, False)])
@@ -92,3 +95,23 @@ def test_a_uri_is_shown_without_its_secrets():
     with pytest.raises(InputError) as refusal:
         Folder.at("nonsense://name:hunter2@bucket/out")
     assert "hunter2" not in str(refusal.value)
+
+
+def test_files_that_are_not_entries_are_never_listed_for_deletion(store):
+    store.folder.write("notes/2024/plan.txt", b"the user's own")
+    assert store.usage() == {}
+
+
+def test_removing_what_is_not_there_asks_for_no_deletion(store, monkeypatch):
+    """GCS answers such a request with an error that looks like an outage."""
+
+    class Strict(fs.SubTreeFileSystem):
+        def delete_dir(self, path):
+            raise OSError("No such directory")
+
+    monkeypatch.setattr(folders, "_open", lambda root: (Strict("/", fs.LocalFileSystem()), root))
+    monkeypatch.setattr(folders, "RETRY_DELAYS", ())
+    store.remove("absent")
+    store.put("present", "file", b"", {})
+    with pytest.raises(StorageError):
+        store.remove("present")

@@ -47,8 +47,8 @@ class FaultyDoer:
 
 if __name__ == "__main__":
     from mocl_dist import cli
-    from mocl_dist.driver import sweeping
+    from mocl_dist.driver import preparing
     from tests.support.faulty_sweep import FaultyDoer as ImportableDoer
 
-    sweeping.Briefing = partial(Briefing, open_doer=partial(ImportableDoer, json.loads(os.environ["FAULT"])))
+    preparing.Briefing = partial(Briefing, open_doer=partial(ImportableDoer, json.loads(os.environ["FAULT"])))
     cli.sweep_main()

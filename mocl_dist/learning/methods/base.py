@@ -20,6 +20,7 @@ class Method(ABC):
 
     routers: tuple[str, ...] = ("known",)
     chained = True  # a stage builds on those before it
+    weighs = False  # it has `weights`
     forgets = False  # earlier tasks are scored with the latest stage's module
 
     def settle(self, recipe: Recipe, parent: Recipe | None) -> Recipe:
@@ -27,6 +28,10 @@ class Method(ABC):
         return replace(
             recipe, rule=recipe.rule if parent else "per_task", weighting="softmax", prune_threshold=0.0
         )
+
+    def routers_among(self, chosen: Sequence[str]) -> tuple[str, ...]:
+        """A sweep's `routers` narrows a choice. It does not take away a method's only way to be scored."""
+        return tuple(each for each in self.routers if each in ("known", *chosen)) or self.routers
 
     def start(self, fresh: Module, history: Sequence[Learnt]) -> Module:
         return fresh

@@ -30,6 +30,7 @@ def cosines(queries: Tensor, stages: Sequence[Learnt]) -> Tensor:
 
 class Mocl(Method):
     routers = ("known", "blend", "key", "gaussian")
+    weighs = True
 
     def settle(self, recipe: Recipe, parent: Recipe | None) -> Recipe:
         if parent:
