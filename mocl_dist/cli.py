@@ -76,11 +76,12 @@ def list_presets() -> None:
 def init(
     files: Annotated[list[Path], Argument(metavar="FILE...", help="Your data files.")],
     output: Annotated[Path, Option(help="The sweep file to write.")] = Path("sweep.yaml"),
+    encoding: Annotated[str, Option(help="Of the files.")] = "utf-8",
 ) -> None:
     """Write a commented sweep file from your data files."""
     from mocl_dist.data.scaffold import scaffold
 
-    text = scaffold(files, output)
+    text = scaffold(files, output, encoding)
     try:
         with output.open("x", encoding="utf-8") as file:
             file.write(text)

@@ -30,12 +30,12 @@ search: null
 published:
   source: Wang et al., NAACL 2024 (arXiv 2404.00790), Tables 2 to 4 and 10
   preset: mtl5_bert
-  rows:
-    agnews: &rows {train: 115000, test: 7600}
-    yelp: *rows
-    amazon: *rows
-    yahoo: *rows
-    dbpedia: *rows
+  rows:  # 115,000 for training, and 200 of each class for validation
+    agnews: {train: 115800, test: 7600}
+    yelp: {train: 116000, test: 7600}
+    amazon: {train: 116000, test: 7600}
+    yahoo: {train: 117000, test: 7600}
+    dbpedia: {train: 117800, test: 7600}
   figures:  # as printed, also where an average is not the mean of its orders
     - {method: mocl, average: 79.4, orders: [79.3, 79.6, 79.2, 79.4], forward_transfer: 0.3}
     - {method: mocl, router: key, average: 74.1, orders: [73.02, 74.00, 74.75, 73.55]}

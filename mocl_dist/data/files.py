@@ -15,10 +15,12 @@ import pyarrow.parquet as pq
 
 from mocl_dist.data.columns import find_column
 from mocl_dist.data.grids import read_delimited, read_workbook
-from mocl_dist.data.json_rows import read_json
+from mocl_dist.data.json_rows import json_objects, read_json
 from mocl_dist.data.text_files import BATCH_ROWS, read_lines, to_batches
 from mocl_dist.errors import InputError
 from mocl_dist.spec.loading import locate
+
+JSON_ENDINGS = (".jsonl", ".ndjson", ".json")
 
 
 def read_batches(
@@ -33,6 +35,12 @@ def read_batches(
             for name in wanted if number == 0 else ():
                 find_column(batch.schema.names, name)
             yield batch
+
+
+def typed_json_rows(path: Path, wanted: Sequence[str], encoding: str) -> Iterator[dict[str, Any]] | None:
+    """Of a JSON file that `read_batches` has read, which gives every value as text. None for other kinds."""
+    file = locate(path)
+    return json_objects(file, wanted, encoding) if file and _ending(file) in JSON_ENDINGS else None
 
 
 def read_line_file(path: str | os.PathLike[str], column: str, encoding: str) -> Iterator[pa.RecordBatch]:
@@ -72,18 +80,22 @@ def _reading(path: str | os.PathLike[str], encoding: str) -> Iterator[Path]:
 def _batches(
     file: Path, wanted: Sequence[str], encoding: str, columns: list[str] | None
 ) -> Iterator[pa.RecordBatch]:
-    ending = Path(file.name.lower().removesuffix(".gz")).suffix
+    ending = _ending(file)
     if file.is_dir():
         return _read_saved_dataset(file)
     if ending in (".csv", ".tsv", ".tab", ".txt"):
         return read_delimited(file, wanted, encoding, columns)
-    if ending in (".jsonl", ".ndjson", ".json"):
+    if ending in JSON_ENDINGS:
         return read_json(file, wanted, encoding)
     if ending in (".parquet", ".pq"):
         return _read_parquet(file)
     if file.suffix.lower() in (".xlsx", ".xlsm"):
         return read_workbook(file, wanted, columns)
     raise InputError("unknown kind of file; save it as .csv, .tsv, .jsonl, .json, .parquet or .xlsx")
+
+
+def _ending(file: Path) -> str:
+    return Path(file.name.lower().removesuffix(".gz")).suffix
 
 
 def _read_parquet(file: Path) -> Iterator[pa.RecordBatch]:

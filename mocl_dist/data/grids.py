@@ -55,7 +55,11 @@ def read_delimited(
     dialect: dict[str, object] = {"skipinitialspace": spaced and len(header.names) > 1, "strict": True}
     if delimiter == "\t" and not _parses(rows(delimiter, **dialect)):
         dialect["quoting"] = csv.QUOTE_NONE  # many programs write tab-separated text without quoting
-    body: Iterable[Row] = islice(rows(delimiter, **dialect), header.start, None)
+    body: Iterable[Row] = islice(
+        rows(delimiter, empty_texts=len(header.names) == 1, **dialect), header.start, None
+    )
+    if delimiter == "\t":
+        body = _refusing_swallowed_rows(body)
     if len(header.names) == 1 and columns is None:  # nothing to separate, so nothing was quoted
         body = ((line, [delimiter.join(cells)]) for line, cells in body)
     yield from _tabulate(header, body, wanted)
@@ -97,13 +101,13 @@ class _SyntaxError(InputError):
     pass
 
 
-def _parse(lines: Iterable[str], **dialect: object) -> Iterator[Row]:
-    """The rows that are not empty."""
+def _parse(lines: Iterable[str], empty_texts: object = False, **dialect: object) -> Iterator[Row]:
+    """The rows that are not empty. With `empty_texts`, a line that holds only "" is a row."""
     reader = csv.reader(lines, **dialect)  # type: ignore[arg-type]
     line = 1
     try:
         for cells in reader:
-            if any(map(str.strip, cells)):
+            if any(map(str.strip, cells)) or (empty_texts and cells == [""]):
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
@@ -112,6 +116,19 @@ def _parse(lines: Iterable[str], **dialect: object) -> Iterator[Row]:
             problem = f"a field passes the limit of {MAX_FIELD_CHARACTERS:,} characters, or is never closed"
         way_out = 'put the whole field in quotation marks, and write those inside it twice ("")'
         raise _SyntaxError(f"line {line}: {problem}; {way_out}") from None
+
+
+def _refusing_swallowed_rows(rows: Iterable[Row]) -> Iterator[Row]:
+    """In a file written without quoting, two stray quotation marks would make one field of all between."""
+    for line, cells in rows:
+        if any("\t" in cell and "\n" in cell for cell in cells):
+            lines = "\t".join(cells).split("\n")
+            if len(cells) > 1 and all(each.count("\t") == len(cells) - 1 for each in lines):
+                raise InputError(
+                    f"line {line}: a quotation mark joins {len(lines)} lines that each look like a row; "
+                    "delete it, or save the file as .csv"
+                )
+        yield line, cells
 
 
 def _parses(rows: Iterable[Row]) -> bool:

@@ -44,6 +44,11 @@ def read_json(path: Path, wanted: Sequence[str], encoding: str) -> Iterator[pa.R
     return to_batches(list(names or wanted), rows)
 
 
+def json_objects(path: Path, wanted: Sequence[str], encoding: str) -> Iterator[Record]:
+    """The rows of `read_json`, with their values as they were."""
+    return iter(_records(path, wanted, encoding)())
+
+
 def _records(path: Path, wanted: Sequence[str], encoding: str) -> Callable[[], Iterable[Record]]:
     def lines() -> Iterator[Record]:
         for number, line in enumerate(read_lines(path, encoding), 1):

@@ -3,7 +3,7 @@
 import json
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -29,7 +29,7 @@ class Output:
             repeated = next(name for name in names if names.count(name) > 1)
             raise InputError(f'{self._path}: two columns are called "{repeated}"; rename one, or write .csv')
         if self._ending == ".jsonl":
-            self._file.writelines(f"{_json(row)}\n".encode() for row in batch.to_pylist())
+            self.write_objects(batch.to_pylist())
             return
         if self._ending == ".csv":
             batch = pa.table([_flat(column) for column in batch.columns], names=names)
@@ -37,6 +37,10 @@ class Output:
             kind = pyarrow.csv.CSVWriter if self._ending == ".csv" else pq.ParquetWriter
             self._writer = self._cleanup.enter_context(kind(self._file, batch.schema))
         self._writer.write(batch)
+
+    def write_objects(self, rows: Iterable[dict[str, Any]]) -> None:
+        """To a .jsonl file."""
+        self._file.writelines(f"{_json(row)}\n".encode() for row in rows)
 
     def _finish(self) -> None:
         if self._writer is None and self._ending == ".parquet":  # an empty file is not valid Parquet

@@ -59,7 +59,7 @@ search:      # tunes each task on its validation rows; --no-search skips it
 """
 
 
-def scaffold(files: Sequence[Path], sweep_file: Path) -> str:
+def scaffold(files: Sequence[Path], sweep_file: Path, encoding: str = "utf-8") -> str:
     """The text of `sweep_file`, with a task for each file or for each set of train, dev and test files."""
     if not files:
         raise InputError("name at least one data file")
@@ -68,7 +68,7 @@ def scaffold(files: Sequence[Path], sweep_file: Path) -> str:
     return _FILE.format(
         file=_scalar(sweep_file.name),
         name=_scalar(re.sub(r"[^\w .+-]+", "_", sweep_file.stem).lstrip(" .+-")[:120] or "sweep"),
-        tasks="".join(_task(name, splits, folder) for name, splits in tasks.items()),
+        tasks="".join(_task(name, splits, folder, encoding) for name, splits in tasks.items()),
         order=_list(list(tasks)),
     )
 
@@ -100,9 +100,9 @@ def _name_and_split(file: Path) -> tuple[str, str]:
     return stem, _SPLIT_OF.get(file.parent.name.lower(), "train") if is_split_folder else "train"
 
 
-def _task(name: str, splits: dict[str, Path], folder: Path) -> str:
+def _task(name: str, splits: dict[str, Path], folder: Path, encoding: str) -> str:
     train = splits["train"]
-    batches = read_batches(train / "train" if (train / "train").is_dir() else train)
+    batches = read_batches(train / "train" if (train / "train").is_dir() else train, (), encoding)
     # Some rows of every batch, since a file may be sorted by its label.
     sample = pa.Table.from_batches(
         batch[:: 1 + len(batch) // SAMPLE_ROWS] for batch in islice(batches, SAMPLE_BATCHES)
@@ -130,6 +130,7 @@ def _task(name: str, splits: dict[str, Path], folder: Path) -> str:
     ]
     if "test" not in splits and not (train / "test").is_dir():
         lines[0] += "  # a fifth is held out for testing, unless you add `test: FILE`"
+    lines += [f"encoding: {_scalar(encoding)}"] if encoding != "utf-8" else []
     others = [column for column in columns if column not in (label, *text)]
     lines.append(f"text: {_list(text)}" + (f"  # not used: {_list(others[:8])}" if others else ""))
     examples = pc.unique(columns[label]).to_pylist()

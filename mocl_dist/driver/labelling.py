@@ -3,17 +3,18 @@
 import logging
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
 
-from mocl_dist.data.files import read_batches
+from mocl_dist.data.files import read_batches, typed_json_rows
 from mocl_dist.data.output import open_output
 from mocl_dist.driver.console import console
 from mocl_dist.errors import InputError
 from mocl_dist.runs.exports import read_export
-from mocl_dist.runs.learner import Learner
+from mocl_dist.runs.learner import PREDICTED, Learner
 
 log = logging.getLogger(__name__)
 
@@ -34,25 +35,26 @@ def label_file(
     """Streams, so the file may be larger than memory. Returns the number of rows."""
     if output.resolve() == file.resolve():
         raise InputError(f"--output: {output} is the input; give another file")
-    own = [
-        each.rendering.fields.values()
-        for each in read_export(model)[0].tasks
-        if each.recipe.task.name == task
-    ]
-    batches = read_batches(file, list(text or (own[0] if own else ())), encoding)
+    wanted = list(text) or _columns_to_read(model, file, task, encoding)
+    batches = read_batches(file, wanted, encoding)
     rows, logged = 0, time.monotonic()
     with open_output(output) as sink, console.status("loading the model") as status:
-        first = next(batches, None)  # a file that cannot be read is refused before the model loads
+        first = next(batches)  # a file that cannot be read is refused before the model loads
+        names = _kept_names(first.schema.names)
+        renamed = dict(zip(first.schema.names, names, strict=True))
+        originals = typed_json_rows(file, wanted, encoding) if output.suffix.lower() == ".jsonl" else None
         learner = Learner.load(model, backbone=backbone)
-        for batch in chain([first] if first is not None else [], batches):
+        for batch in chain([first], batches):
             for start in range(0, max(len(batch), 1), CHUNK_ROWS):
                 chunk = batch.slice(start, CHUNK_ROWS)
                 found = learner.predict(chunk, task, text=text, router=router)
-                names = _kept_names(chunk.schema.names, found.column_names, warn=rows == 0)
-                added = [column.combine_chunks() for column in found.columns]
-                sink.write(
-                    pa.RecordBatch.from_arrays([*chunk.columns, *added], [*names, *found.column_names])
-                )
+                if originals is None:
+                    sink.write(pa.table([*chunk.columns, *found.columns], [*names, *found.column_names]))
+                else:
+                    sink.write_objects(
+                        {renamed[name]: value for name, value in next(originals).items()} | added
+                        for added in found.to_pylist()
+                    )
                 rows += len(chunk)
                 status.update(f"{rows:,} rows labelled")
                 if not console.is_interactive and time.monotonic() - logged > LINE_SECONDS:
@@ -61,14 +63,27 @@ def label_file(
     return rows
 
 
-def _kept_names(own: Sequence[str], added: Sequence[str], warn: bool) -> list[str]:
+def _columns_to_read(model: Path, file: Path, task: str | None, encoding: str) -> list[str]:
+    """Knowing some of its columns is what finds a file's header and delimiter for certain."""
+    tasks = [each for each in read_export(model)[0].tasks if task in (None, each.recipe.task.name)]
+    choices = sorted(
+        {tuple(each.rendering.fields.values()) for each in tasks}, key=lambda each: (-len(each), each)
+    )
+    for columns in choices if len(choices) > 1 else ():
+        with suppress(InputError):
+            next(read_batches(file, columns, encoding))
+            return list(columns)
+    return list(choices[0]) if len(choices) == 1 else []
+
+
+def _kept_names(own: Sequence[str]) -> list[str]:
     """The file's columns, with those that the added ones would hide renamed."""
     names = []
     for name in own:
         kept = name
-        while name in added and (kept in added or kept in own):
+        while name in PREDICTED and (kept in PREDICTED or kept in own):
             kept = f"input_{kept}"
-        if kept != name and warn:
+        if kept != name:
             log.warning('the file\'s column "%s" is kept as "%s"', name, kept)
         names.append(kept)
     return names

@@ -18,7 +18,7 @@ from mocl_dist.errors import InputError
 from mocl_dist.learning.recipe import Recipe
 from mocl_dist.spec import Compose, Params
 from mocl_dist.spec.schema import MethodName
-from mocl_dist.store import checksum
+from mocl_dist.store import checksum, digest
 
 FORMAT = 1
 DESCRIPTION = "model.json"
@@ -77,7 +77,9 @@ def write_export(folder: Path, export: Export, weights: Sequence[bytes]) -> None
         draft.mkdir(parents=True)
         for index, data in enumerate(weights):
             (draft / task_file(index)).write_bytes(data)
-        (draft / DESCRIPTION).write_text(export.model_dump_json(indent=1), "utf-8")
+        fields = export.model_dump(mode="json")
+        text = json.dumps(fields | {"digest": digest(fields)}, indent=1, ensure_ascii=False)
+        (draft / DESCRIPTION).write_text(text, "utf-8")
         (draft / "README.md").write_text(_model_card(export), "utf-8")
         draft.replace(folder)
     except OSError as error:
@@ -101,6 +103,8 @@ def read_export(folder: Path) -> tuple[Export, list[bytes]]:
         if fields["format"] > FORMAT:
             raise InputError(f"{folder}: written in format {fields['format']}; upgrade mocl_dist to load it")
         export = Export.model_validate(fields)
+        if fields.pop("digest") != digest(fields):
+            raise damaged(folder, f"{DESCRIPTION} fails its checksum")
     except ValidationError as error:
         first = error.errors()[0]
         raise damaged(folder, f"{DESCRIPTION}: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None

@@ -8,7 +8,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import torch
 from safetensors import SafetensorError
 
@@ -34,6 +36,8 @@ from mocl_dist.spec.checks import build
 from mocl_dist.store import checksum
 
 log = logging.getLogger(__name__)
+
+PREDICTED = ["prediction", "task", "confidence"]
 
 
 class Learner:
@@ -91,21 +95,10 @@ class Learner:
         if router not in routers:
             raise InputError(f'router: {self._export.method} has no "{router}"; {nearest(router, routers)}')
         table, columns = as_table(texts, text)
-        found = Predictions.blank(0)
-        if table.num_rows:
-            known = {each.recipe.task.name: each.rendering for each in self._export.tasks}
-            rendered = rendering_for(known, task, table.column_names, columns).render(table)
-            inputs = self._inputs(tokenize(rendered, self._tokenizer, self._model.max_length))
-            if task is None:
-                found = route(self._predictor, router, self._method, self._stages, inputs)
-            else:
-                found = self._predictor.known(self._method, self._stages, self.tasks.index(task), inputs)
+        found = self._predict(table, columns, task, router) if table.num_rows else Predictions.blank(0)
+        confidence = pa.array(found.confidence, pa.float64(), mask=np.equal(found.labels, None))  # type: ignore[call-overload]
         return pa.table(
-            {
-                "prediction": pa.array(found.labels, pa.string()),
-                "task": pa.array(found.tasks, pa.string()),
-                "confidence": pa.array(found.confidence, pa.float64()),
-            }
+            [pa.array(found.labels, pa.string()), pa.array(found.tasks, pa.string()), confidence], PREDICTED
         )
 
     def learn(
@@ -117,6 +110,10 @@ class Learner:
         """
         if not task or task in self.tasks:
             raise InputError(f'task: "{task}" is taken or empty; the model has {", ".join(self.tasks)}')
+        if self._method.forgets:
+            log.warning(
+                "%s has one module for all tasks, so earlier predictions will change", self._export.method
+            )
         last = self._export.tasks[-1]
         given = {
             "train": train,
@@ -128,6 +125,13 @@ class Learner:
         loaded = load_task(task, source, data, hold_out_test=False)
         seed, generative = last.recipe.seed, self._model.family == "t5"
         ready = prepare_task(loaded, data, {seed: None}, self._tokenizer, self._model.max_length, generative)
+        log.info(
+            "%s: %d classes; %d training and %d validation rows",
+            task,
+            len(ready.info.classes),
+            len(ready.train[seed]),
+            len(ready.validation[seed]),
+        )
         for finding in ready.findings:
             log.warning("%s: %s", task, finding)
         export = self._export
@@ -135,10 +139,10 @@ class Learner:
             ready.info, export.method, seed, params, export.compose, last.recipe.scoring, last.recipe
         )
         history = self._stages[self._method.lineage_start(len(self._stages)) :]
-        rows = (
+        examples, validation = (
             Examples(each, self._inputs(each.tokens)) for each in (ready.train[seed], ready.validation[seed])
         )
-        training = Training(self._predictor, recipe, history, *rows)
+        training = Training(self._predictor, recipe, history, examples, validation)
         with torch.random.fork_rng():  # training seeds the global generator, which is the caller's
             while not training.done:
                 epoch = training.run_epoch()
@@ -146,6 +150,7 @@ class Learner:
                     "epoch %d: loss %.3f, validation %.3f", len(training.epochs), epoch.loss, epoch.validation
                 )
         trained = training.finish()
+        log.info("kept epoch %d, with validation %.3f", trained.best_epoch, trained.validation)
         added = ExportedTask(
             recipe=recipe,
             rendering=ready.rendering,
@@ -159,6 +164,28 @@ class Learner:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes an export into a new folder."""
         write_export(Path(path).expanduser(), self._export, [stage.to_bytes() for stage in self._stages])
+
+    def _predict(
+        self, table: pa.Table, columns: list[str] | None, task: str | None, router: str
+    ) -> Predictions:
+        known = {each.recipe.task.name: each.rendering for each in self._export.tasks}
+        rendering = rendering_for(known, task, table.column_names, columns)
+        rendered, found = rendering.render(table), Predictions.blank(len(table))
+        rows = np.flatnonzero(pc.not_equal(rendered, ""))  # a row with no text gets no prediction
+        if not len(rows):
+            return found
+        inputs = self._inputs(tokenize(rendered.take(rows), self._tokenizer, self._model.max_length))
+        if task is not None:
+            found.put(rows, self._predictor.known(self._method, self._stages, self.tasks.index(task), inputs))
+            return found
+        found.put(rows, route(self._predictor, router, self._method, self._stages, inputs))
+        if rendering not in known.values() and router in PICKERS:
+            # No task was trained on rows that look like these, so each sees those it got in its own way.
+            for name in set(found.tasks[rows]):
+                sent = np.flatnonzero(found.tasks == name)
+                if rendering_for(known, name, table.column_names, columns) != rendering:
+                    found.put(sent, self._predict(table.take(sent), columns, name, router))
+        return found
 
     @cached_property
     def _tokenizer(self) -> Any:
@@ -211,6 +238,9 @@ def _sort_settings(settings: dict[str, Any]) -> tuple[Params, DataSpec, TaskSpec
         name: os.fspath(each) if isinstance(each, os.PathLike) else each for name, each in settings.items()
     }
     names = [*Params.model_fields, *DataSpec.model_fields, *TaskSpec.model_fields]
+    names = [
+        name for name in names if name not in ("test", "test_rows", "test_share", "local")
+    ]  # nothing is tested
     for name in settings:
         if name not in names:
             raise InputError(f"{name}: unknown setting; {nearest(name, names)}")

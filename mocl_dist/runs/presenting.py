@@ -1,6 +1,7 @@
 """How new rows are shown to a model: from their own columns alone, as its tasks' rows were."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -16,17 +17,26 @@ Texts: TypeAlias = Sequence[str] | Sequence[Mapping[str, Any]] | pa.Table | pa.R
 def as_table(texts: Texts, text: Sequence[str] | None) -> tuple[pa.Table, list[str] | None]:
     """The rows, and the columns to read if the caller chose them."""
     columns = [text] if isinstance(text, str) else list(text) if text else None
-    if isinstance(texts, str):
-        raise InputError("texts: expected a list of texts, not one text")
-    if hasattr(texts, "columns"):  # a table of Arrow's, or one that it converts
+    if isinstance(texts, pa.Table | pa.RecordBatch):
         return pa.table(texts), columns
-    rows: list[Any] = list(texts)
-    if all(isinstance(row, str) for row in rows):
-        return pa.table({"text": pa.array(rows, pa.string())}), ["text"]
+    if isinstance(texts, str | Mapping):
+        raise InputError("texts: expected a list of rows, or a table; put one row in a list")
+    if hasattr(texts, "columns"):  # of pandas
+        return pa.table({str(name): _strings(values) for name, values in texts.items()}), columns  # type: ignore[attr-defined]
+    rows = texts.to_pylist() if isinstance(texts, pa.Array | pa.ChunkedArray) else list(texts)
+    if not any(isinstance(row, Mapping | list | tuple) for row in rows):
+        return pa.table({"text": _strings(rows)}), ["text"]
     if not all(isinstance(row, Mapping) for row in rows):
         raise InputError("texts: expected only strings or only dicts")
     names = dict.fromkeys(name for row in rows for name in row)
-    return pa.table({name: [row.get(name) for row in rows] for name in names}), columns
+    return pa.table({str(name): _strings(row.get(name) for row in rows) for name in names}), columns
+
+
+def _strings(values: Iterable[Any]) -> pa.Array:
+    def is_missing(value: Any) -> bool:
+        return value is None or (isinstance(value, float) and math.isnan(value)) or repr(value) == "<NA>"
+
+    return pa.array([None if is_missing(value) else str(value) for value in values], pa.string())
 
 
 def rendering_for(
@@ -54,12 +64,16 @@ def rendering_for(
 
 
 def _of_chosen(candidates: Sequence[Rendering], chosen: Sequence[str]) -> Rendering:
-    """As the one task with these columns does, or the one with as many; else under their own names."""
+    """As the one task with these columns does, or the only task; else under their own names."""
     named = [each for each in candidates if _columns(each) == set(map(fold, chosen))]
     if len(named) == 1:
         return named[0]
     if len(candidates) == 1 and len(candidates[0].fields) == len(chosen):
         return replace(candidates[0], fields=dict(zip(candidates[0].fields, chosen, strict=True)))
+    if len(candidates) == 1 and len(chosen) == 1 and candidates[0].template is None:
+        return replace(
+            candidates[0], fields={list(candidates[0].fields)[-1]: chosen[0]}
+        )  # as a body with no title
     return Rendering({column: column for column in chosen}, None, candidates[0].field_names)
 
 

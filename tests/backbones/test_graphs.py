@@ -57,13 +57,13 @@ def test_rounding_a_length_up_may_pass_an_encoders_last_position(tiny, monkeypat
     assert_same(case.train(backbone), case.train(plain))
 
 
-def test_the_graph_unused_for_longest_makes_room(monkeypatch):
+def test_graphs_are_dropped_all_together_when_there_are_too_many(monkeypatch):
     monkeypatch.setattr(graphs, "CAPACITY", 2)
     recorder = Recorder()
     cache = Graphs(recorder)
     for size in (1, 2, 1, 3, 1, 2):
         assert cache.run("sum", lambda x: (x.sum(),), [torch.ones(size)]) == (size,)
-    assert [len(tensor) for (tensor,) in recorder.inputs] == [1, 2, 3, 2]
+    assert [len(tensor) for (tensor,) in recorder.inputs] == [1, 2, 3, 1, 2]
 
 
 def test_a_failed_capture_is_logged_once_and_training_goes_on(tiny, caplog):
@@ -147,6 +147,18 @@ def test_random_numbers_still_work_after_a_failed_capture(caplog):
     )
     assert ((result >= 3) & (result <= 4)).all()
     assert "without CUDA graphs" in caplog.text
+
+
+@pytest.mark.gpu
+@needs_gpu
+def test_real_graphs_stay_right_past_their_capacity(monkeypatch):
+    monkeypatch.setattr(graphs, "CAPACITY", 2)
+    device = open_device("cuda")
+    cache = Graphs(graphs.CudaRecorder(device))
+    for size in (64, 128, 256, 128, 64, 256):
+        torch.cuda.empty_cache()
+        matrix = torch.rand(size, size, device=device)
+        torch.testing.assert_close(cache.run("square", lambda x: (x @ x,), [matrix])[0], matrix @ matrix)
 
 
 @pytest.mark.gpu

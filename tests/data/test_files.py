@@ -233,3 +233,9 @@ def test_text_outputs_take_any_parquet_type(tmp_path):
         with open_output(tmp_path / f"a{ending}") as output:
             output.write(batch)
         assert read(tmp_path / f"a{ending}") == [["[1, 2]", "2024-01-02", missing]]
+
+
+def test_stray_quotation_marks_never_swallow_the_rows_of_a_tsv(tmp_path):
+    (path := tmp_path / "rows.tsv").write_text('text\tlabel\n"it began\ta\nplain\tb\na screen of 5"\tc\n')
+    with pytest.raises(InputError, match="line 2: a quotation mark joins 3 lines"):
+        list(read_batches(path, ["text", "label"]))

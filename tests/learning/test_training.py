@@ -8,6 +8,7 @@ from mocl_dist.errors import AbandonedError, DivergedError
 from mocl_dist.learning.training import Training
 from mocl_dist.runs.jobs import StageJob
 from tests.support.inline import Inline, Unwatched
+from tests.support.tasks import write_sweep
 
 
 def training_of(inline, index=0, **changes):
@@ -88,6 +89,38 @@ def test_an_abandoned_stage_leaves_nothing(sweep_file, tmp_path):
     with pytest.raises(AbandonedError):
         inline.do(StageJob(inline.run_of("mocl").chain.steps[0], ()), StopsAt(2, AbandonedError))
     assert not inline.store.usage()
+
+
+def test_memory_that_runs_out_outside_the_backbone_steps_down_for_stages_of_that_shape(
+    sweep_file, tmp_path, monkeypatch
+):
+    calm, tight = (Inline(sweep_file, tmp_path / name, "params.epochs=1") for name in "ab")
+    step, real = Training._step, tight.workshop.backbone
+
+    def hungry(self, batch):
+        if (
+            self.predictor.backbone is real
+            and self.recipe.task.name == "colours"
+            and real.memory_setting != "recompute"
+        ):
+            raise torch.OutOfMemoryError
+        return step(self, batch)
+
+    monkeypatch.setattr(Training, "_step", hungry)
+    expected, stages = (each.train(each.run_of("mocl").chain).values() for each in (calm, tight))
+    assert [stage.record.facts["memory_setting"] for stage in stages] == ["resident", "recompute", "resident"]
+    assert [stage.record.checksum for stage in stages] == [stage.record.checksum for stage in expected]
+
+
+def test_a_head_is_fitted_again_once_its_module_is_pruned(bert_folder, tmp_path):
+    inline = Inline(write_sweep(tmp_path, bert_folder), tmp_path)
+    whole, pruned = training_of(inline, 1), training_of(inline, 1, prune_threshold=1)
+    for training in (whole, pruned):
+        while not training.done:
+            training.run_epoch()
+    kept, refitted = whole.finish(), pruned.finish()
+    assert not refitted.learnt.module and refitted.validation >= 0.8
+    assert not any(map(torch.equal, kept.learnt.head.values(), refitted.learnt.head.values()))
 
 
 def test_divergence_is_an_error_and_is_not_stored(sweep_file, tmp_path):

@@ -26,7 +26,11 @@ def test_keys_of_format_1():
         StageJob(step, (stage,)).key,
         KnownJob("test", stage, (stage,)).key,
         RoutedJob("test", 0, "key", "mocl", (stage,), stage.record).key,
-    ] == KEYS
+    ] == [
+        "1a45216ce4f973ec72bc2cf5a86e6eb2",
+        "scores/7e8dede4e46df080366e3f7fdbdd0c7a",
+        "scores/921b251851672c8b33a9c9959553a828",
+    ]
 
 
 def test_tensors_of_format_1():

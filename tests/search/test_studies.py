@@ -31,7 +31,7 @@ def open_campaign(file, tmp_path_factory):
     def open_campaign(*overrides, folder=out, workers=1):
         plan = prepare(load_sweep(file, ["params.epochs=6", *overrides]), search=True).plan
         journal = Journal(folder, tmp_path_factory.mktemp("scratch"))
-        return Campaign(journal, plan, plan.spec.search, "mocl", workers)
+        return Campaign(journal, plan, plan.spec.search, plan.spec.methods[0], workers)
 
     return open_campaign
 
@@ -174,6 +174,15 @@ def test_any_parameter_can_be_searched_and_differ_by_task(open_campaign):
     assert {each["animals"]["batch_size"] for each in tried} == {8}
     assert len(sizes := {each["moods"]["batch_size"] for each in tried}) > 1 and sizes <= {2, 3, 4, 5, 6}
     assert {each["moods"]["prune_threshold"] for each in tried} == {0.1, 0.2}
+
+
+def test_what_a_tasks_training_does_not_read_is_not_searched(open_campaign):
+    space = "search.space.prune_threshold=[0.1, 0.2]"
+    assert list(open_campaign(space).current.axes) == ["lr", "prefix_length"]
+    search(campaign := open_campaign(space, "methods=sequential", "search.trials=4"))
+    assert [list(study.axes) for study in campaign.studies] == [["lr", "prefix_length"], ["lr"], ["lr"]]
+    lengths = {each.params["moods"]["prefix_length"] for each in campaign.studies[2].outcomes()}
+    assert lengths == {campaign.winners["animals"].prefix_length}
 
 
 def test_a_diverged_trial_fails_and_the_search_goes_on(open_campaign):

@@ -79,7 +79,7 @@ def test_more_rows_differ_only_where_no_cap_draws_from_them():
         return differences(spec, published_rows(spec) | {task: sizes})
 
     assert found("mtl5_bert", "yelp", train=650_000, test=50_000) == []
-    assert found("mtl5_bert", "yelp", train=4600, test=7600) == ["yelp has 4,600 training rows, not 115,000"]
+    assert found("mtl5_bert", "yelp", train=4600, test=7600) == ["yelp has 4,600 training rows, not 116,000"]
     assert found("afrisenti_xlmr", "tso", train=804, test=300) == ["tso has 300 test rows, not 254"]
     assert found("wos_bert", "civil", all=33) == ["the tasks have 12,000 rows, not 11,967"]
 

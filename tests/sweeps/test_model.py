@@ -16,7 +16,7 @@ from mocl_dist import InputError, Learner
 from mocl_dist.data.rendering import Rendering
 from mocl_dist.driver.exporting import export_run
 from mocl_dist.runs.presenting import rendering_for
-from mocl_dist.store import Folder, checksum
+from mocl_dist.store import Folder, checksum, digest
 from tests.support.commands import mocl, rows, run
 from tests.support.models import tiny_t5
 from tests.support.tasks import KEYWORDS, write_task
@@ -142,13 +142,44 @@ def test_predict_streams_and_keeps_every_row_and_column(exported, tmp_path, caps
     assert (table["id"], table["input_task"], table["task"]) == (
         ["01", "02", "03"],
         ["x", "NA", "z"],
-        ["animals"] * 3,
+        ["animals", "" if ending == "csv" else None, "animals"],
     )
 
 
-def edit_description(model, change):
+def test_json_values_keep_their_types_and_an_empty_text_keeps_its_row(exported, tmp_path, capsys):
+    own = {"id": 1, "text": "cat cat", "tags": ["a"], "ok": True}
+    (tmp_path / "in.jsonl").write_text(json.dumps(own))
+    mocl(capsys, "predict", exported, tmp_path / "in.jsonl", "--output", tmp_path / "out.jsonl")
+    assert json.loads((tmp_path / "out.jsonl").read_text()).items() > own.items()
+    (tmp_path / "in.csv").write_text('text\ncat, cat\n""\n\nred\n')
+    mocl(capsys, "predict", exported, tmp_path / "in.csv", "--output", tmp_path / "out.parquet")
+    found = pq.read_table(tmp_path / "out.parquet").to_pylist()
+    assert [(row["text"], row["confidence"] is None) for row in found] == [
+        ("cat, cat", False),
+        ("", True),
+        ("red", False),
+    ]
+
+
+def test_plain_strings_are_shown_to_a_task_under_its_own_field_name(finished, model):
+    def rename(fields):
+        for number, task in enumerate(fields["tasks"]):
+            task["rendering"]["fields"] = {f"field {number}": f"column {number}"}
+
+    edit_description(model, rename)
+    learner, texts = Learner.load(model), rows_of(finished, "moods")["text"].to_pylist()[:6]
+    for text, row in zip(texts, learner.predict(texts).to_pylist(), strict=True):
+        own = {f"column {learner.tasks.index(row['task'])}": text, "other": 1}
+        assert learner.predict([own], row["task"]).to_pylist() == [pytest.approx(row, abs=1e-5)]
+    with pytest.raises(InputError, match="put one row in a list"):
+        learner.predict({"column 0": texts})
+
+
+def edit_description(model, change, seal=True):
     fields = json.loads((model / "model.json").read_text())
     change(fields)
+    if seal:
+        fields["digest"] = digest({name: value for name, value in fields.items() if name != "digest"})
     (model / "model.json").write_text(json.dumps(fields))
 
 
@@ -189,6 +220,10 @@ def link_outside(model):
                 model, lambda fields: fields["tasks"][1]["recipe"].update(kind="x")
             ),
             "does not match",
+        ),
+        (
+            lambda model: edit_description(model, lambda fields: fields["tasks"].pop(), seal=False),
+            "model.json fails",
         ),
         (shrink_key, "task-1.safetensors does not match"),
         (link_outside, "leaves the export's folder"),
