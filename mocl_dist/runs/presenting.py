@@ -14,7 +14,7 @@ from mocl_dist.errors import InputError
 Texts: TypeAlias = Sequence[str] | Sequence[Mapping[str, Any]] | pa.Table | pa.RecordBatch
 
 
-def as_table(texts: Texts, text: Sequence[str] | None) -> tuple[pa.Table, list[str] | None]:
+def as_table(texts: Any, text: Sequence[str] | None) -> tuple[pa.Table, list[str] | None]:
     """The rows, and the columns to read if the caller chose them."""
     columns = [text] if isinstance(text, str) else list(text) if text else None
     if isinstance(texts, pa.Table | pa.RecordBatch):
@@ -22,8 +22,8 @@ def as_table(texts: Texts, text: Sequence[str] | None) -> tuple[pa.Table, list[s
     if isinstance(texts, str | Mapping):
         raise InputError("texts: expected a list of rows, or a table; put one row in a list")
     if hasattr(texts, "columns"):  # of pandas
-        return pa.table({str(name): _strings(values) for name, values in texts.items()}), columns  # type: ignore[attr-defined]
-    rows = texts.to_pylist() if isinstance(texts, pa.Array | pa.ChunkedArray) else list(texts)
+        return pa.table({str(name): _strings(values) for name, values in texts.items()}), columns
+    rows: list[Any] = texts.to_pylist() if isinstance(texts, pa.Array | pa.ChunkedArray) else list(texts)
     if not any(isinstance(row, Mapping | list | tuple) for row in rows):
         return pa.table({"text": _strings(rows)}), ["text"]
     if not all(isinstance(row, Mapping) for row in rows):
