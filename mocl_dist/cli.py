@@ -227,7 +227,8 @@ def _run(command: typer.Typer, name: str) -> None:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     # `ray job stop`, Slurm and Kubernetes send SIGTERM. Typer turns KeyboardInterrupt into exit code 130.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stop in (signal.SIGTERM, signal.SIGINT):  # a script's background job starts with SIGINT ignored
+        signal.signal(stop, signal.default_int_handler)
     try:
         command(_one_value_each("--text", sys.argv[1:]), prog_name=name)
     except (InputError, WorkError) as error:
