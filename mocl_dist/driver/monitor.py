@@ -59,7 +59,8 @@ class _Display:
         if self.live:
             self.live.update(Text("\n  ".join([line, *progress.running[:MOST_JOBS_SHOWN]])), refresh=True)
         elif now - self.logged_at >= LINE_SECONDS[line == self.logged]:
-            log.info("%s", line)
+            # When no stage has ended, the epochs show that there is progress all the same.
+            log.info("%s", "; ".join([line, *progress.running[: 2 * (line == self.logged)]]))
             self.logged, self.logged_at = line, now
 
 
