@@ -1,5 +1,5 @@
 # To run your own data, copy this file and change `tasks` and `orders`.
-# Any field can also be set on the command line: mocl-dist sweep demo params.epochs=4 'seeds=[0]'
+# Any field can also be set on the command line: mocl-dist sweep demo params.epochs=4 'seeds=[0, 1, 2]'
 name: demo
 description: Three small synthetic tasks on t5-small; needs no GPU and no data download
 
@@ -24,21 +24,20 @@ tasks:
     label: section
 
 data:                            # sizes are caps; the seed decides which rows are drawn
-  train_per_class: 16
+  train_per_class: 12
   validation_per_class: 6        # for early stopping and the search
   test_share: 0.3
 
 # There is one run for each method, order and seed.
 methods: [mocl, per_task]        # per_task learns each task alone: the baseline for transfer
-orders:                          # orders that begin alike share their first stages
+orders:                          # add lists to compare orders; those that begin alike share stages
   - [tickets, reviews, headlines]
-  - [tickets, headlines, reviews]
-seeds: [0, 1]
+seeds: [0]                       # three or more give useful intervals
 
 params:                          # the `given` runs, and the search's first trial
-  lr: 0.05
+  lr: 0.1
   prefix_length: 10
-  epochs: 8
+  epochs: 6
   patience: 3                    # stop after this many epochs without a gain on the validation rows
   batch_size: 8
 

@@ -122,8 +122,10 @@ def _refusing_swallowed_rows(rows: Iterable[Row]) -> Iterator[Row]:
     """In a file written without quoting, two stray quotation marks would make one field of all between."""
     for line, cells in rows:
         if any("\t" in cell and "\n" in cell for cell in cells):
-            lines = "\t".join(cells).split("\n")
-            if len(cells) > 1 and all(each.count("\t") == len(cells) - 1 for each in lines):
+            lines = [each.split("\t") for each in "\t".join(cells).split("\n")]
+            if len(cells) > 1 and all(
+                len(each) == len(cells) and all(map(str.strip, each)) for each in lines
+            ):
                 raise InputError(
                     f"line {line}: a quotation mark joins {len(lines)} lines that each look like a row; "
                     "delete it, or save the file as .csv"

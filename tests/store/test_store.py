@@ -105,6 +105,8 @@ def test_files_that_are_not_entries_are_never_listed_for_deletion(store):
 def test_removing_what_is_not_there_asks_for_no_deletion(store, monkeypatch):
     """GCS answers such a request with an error that looks like an outage."""
 
+    store.put("present", "file", b"", {})
+
     class Strict(fs.SubTreeFileSystem):
         def delete_dir(self, path):
             raise OSError("No such directory")
@@ -112,6 +114,5 @@ def test_removing_what_is_not_there_asks_for_no_deletion(store, monkeypatch):
     monkeypatch.setattr(folders, "_open", lambda root: (Strict("/", fs.LocalFileSystem()), root))
     monkeypatch.setattr(folders, "RETRY_DELAYS", ())
     store.remove("absent")
-    store.put("present", "file", b"", {})
     with pytest.raises(StorageError):
         store.remove("present")
