@@ -34,12 +34,11 @@ class Cluster:
             "GPU": torch.cuda.device_count(),
             "memory": psutil.virtual_memory().total * 0.7,
         }
-        cards = range(torch.cuda.device_count())
-        if cards:
+        if node["GPU"]:
             from ray._private.accelerators import NvidiaGPUAcceleratorManager
 
             node[f"{ACCELERATOR}{NvidiaGPUAcceleratorManager.get_current_node_accelerator_type()}"] = 1
-        return cls([node], [], all(torch.cuda.get_device_capability(card)[0] >= 8 for card in cards))
+        return cls([node], [], _local_bf16())
 
     @classmethod
     def of_ray(cls) -> Self:
@@ -50,7 +49,16 @@ class Cluster:
             if config
             else []
         )
-        return cls(nodes, groups or (None if os.getenv("MOCL_DIST_WORKERS") else []))
+        growth = groups or (None if os.getenv("MOCL_DIST_WORKERS") else [])
+        return cls(nodes, growth, _local_bf16() if len(nodes) == 1 and growth == [] else None)
+
+
+def _local_bf16() -> bool | None:
+    """Surer than a card's name, which for consumer cards is only "RTX". None if none is visible."""
+    import torch
+
+    cards = range(torch.cuda.device_count())
+    return all(torch.cuda.get_device_capability(card)[0] >= 8 for card in cards) if cards else None
 
 
 @dataclass(frozen=True)
