@@ -25,9 +25,9 @@ from mocl_dist.spec import Params, load_sweep
 from mocl_dist.store import Folder
 
 SETTINGS = [
-    "backbone={model: google/bert_uncased_L-2_H-128_A-2, max_length: 32}",
+    "backbone={model: google/bert_uncased_L-2_H-128_A-2, max_length: 64}",
     "engine=torch",
-    "data={train_per_class: 8, validation_per_class: 10, test_rows: 500, field_names: false}",
+    "data={train_per_class: 16, validation_per_class: 20, test_rows: 1000, field_names: false}",
     "orders=[[agnews, amazon, yahoo, dbpedia]]",
     "params={lr: 2e-3, prefix_length: 16, epochs: 6, patience: 6, tasks: null}",
     "search.space={lr: {low: 1e-4, high: 3e-1, log: true}, prefix_length: [4, 16]}",
@@ -37,8 +37,8 @@ SETTINGS = [
 SEARCHES: list[tuple[str, dict[str, object], tuple[int, ...]]] = [
     ("stream", {"strategy": "stream"}, (4,)),
     ("stream", {"strategy": "stream"}, (8,)),
-    ("joint", {"strategy": "joint"}, (4, 8, 24)),
-    ("random", {"strategy": "joint", "sampler": "random", "prune": False}, (4, 8, 12)),
+    ("joint", {"strategy": "joint"}, (4, 8, 16, 32)),
+    ("random", {"strategy": "joint", "sampler": "random", "prune": False}, (4, 8, 16, 32)),
 ]
 
 

@@ -20,6 +20,7 @@ from mocl_dist.data.text_files import BATCH_ROWS, read_lines, to_batches
 from mocl_dist.errors import InputError
 from mocl_dist.spec.loading import locate
 
+DELIMITED_ENDINGS = (".csv", ".tsv", ".tab", ".txt")
 JSON_ENDINGS = (".jsonl", ".ndjson", ".json")
 
 
@@ -41,6 +42,11 @@ def typed_json_rows(path: Path, wanted: Sequence[str], encoding: str) -> Iterato
     """Of a JSON file that `read_batches` has read, which gives every value as text. None for other kinds."""
     file = locate(path)
     return json_objects(file, wanted, encoding) if file and _ending(file) in JSON_ENDINGS else None
+
+
+def holds_text(file: Path) -> bool:
+    """Whether `encoding` applies to it."""
+    return _ending(file) in DELIMITED_ENDINGS + JSON_ENDINGS
 
 
 def read_line_file(path: str | os.PathLike[str], column: str, encoding: str) -> Iterator[pa.RecordBatch]:
@@ -71,7 +77,7 @@ def _reading(path: str | os.PathLike[str], encoding: str) -> Iterator[Path]:
     except UnicodeError as error:
         raise InputError(
             f"{file}: not {encoding} text ({getattr(error, 'reason', error)}); save it as UTF-8, "
-            "or set `encoding`, as in cp1252 or utf-16"
+            "or set `encoding` (--encoding for init and predict), as in cp1252 or utf-16"
         ) from None
     except (OSError, EOFError, zlib.error, BadZipFile, ParseError, KeyError, pa.ArrowException) as error:
         raise InputError(f"{file}: cannot be read ({error}); check its ending, or save it again") from None
@@ -83,7 +89,7 @@ def _batches(
     ending = _ending(file)
     if file.is_dir():
         return _read_saved_dataset(file)
-    if ending in (".csv", ".tsv", ".tab", ".txt"):
+    if ending in DELIMITED_ENDINGS:
         return read_delimited(file, wanted, encoding, columns)
     if ending in JSON_ENDINGS:
         return read_json(file, wanted, encoding)

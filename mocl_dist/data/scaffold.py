@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mocl_dist.data.columns import fold, text_column
-from mocl_dist.data.files import read_batches
+from mocl_dist.data.files import holds_text, read_batches
 from mocl_dist.data.limits import MAX_CLASSES
 from mocl_dist.errors import InputError
 from mocl_dist.spec.schema import SPLITS
@@ -130,7 +130,8 @@ def _task(name: str, splits: dict[str, Path], folder: Path, encoding: str) -> st
     ]
     if "test" not in splits and not (train / "test").is_dir():
         lines[0] += "  # a fifth is held out for testing, unless you add `test: FILE`"
-    lines += [f"encoding: {_scalar(encoding)}"] if encoding != "utf-8" else []
+    if encoding != "utf-8" and any(map(holds_text, splits.values())):
+        lines.append(f"encoding: {_scalar(encoding)}  # delete this if {_scalar(train.name)} is UTF-8")
     others = [column for column in columns if column not in (label, *text)]
     lines.append(f"text: {_list(text)}" + (f"  # not used: {_list(others[:8])}" if others else ""))
     examples = pc.unique(columns[label]).to_pylist()

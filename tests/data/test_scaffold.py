@@ -1,5 +1,7 @@
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from mocl_dist.data.scaffold import scaffold
@@ -54,3 +56,15 @@ def test_files_that_cannot_be_guessed_are_refused(write_csv, tmp_path):
         written([write_csv(name, ROWS, HEADER) for name in ("a.csv", "b_test.csv")], path)
     with pytest.raises(InputError, match="would both be"):
         written([write_csv(name, ROWS, HEADER) for name in ("a.csv", "old/a.csv")], path)
+
+
+def test_an_encoding_is_written_for_text_files_only(tmp_path):
+    rows = {"text": [f"café number {n} was fine" for n in range(8)], "label": ["bon", "raté"] * 4}
+    pq.write_table(pa.table(rows), tmp_path / "b.parquet")
+    lines = ["text,label", *map(",".join, zip(*rows.values(), strict=True))]
+    (tmp_path / "a.csv").write_text("\n".join(lines), encoding="cp1252")
+    files, path = [tmp_path / "a.csv", tmp_path / "b.parquet"], tmp_path / "sweep.yaml"
+    with pytest.raises(InputError, match=r"a\.csv: not utf-8.*--encoding"):
+        scaffold(files, path)
+    path.write_text(scaffold(files, path, "cp1252"), encoding="utf-8")
+    assert [task.encoding for task in load_sweep(path).tasks.values()] == ["cp1252", "utf-8"]
