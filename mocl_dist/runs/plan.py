@@ -136,11 +136,9 @@ class Plan:
     def reads(self, method: str, order: Sequence[str], task: str, parameter: str) -> bool:
         """Whether a parameter changes the task's training: `sequential` keeps its first size, for one."""
         given = self.given(method)
-        other = given[task].model_copy(update={parameter: getattr(given[task], parameter) + 1})
-        chains = (
-            self.chain(method, order, self.spec.seeds[0], each) for each in (given, given | {task: other})
-        )
-        return next(chains) != next(chains)
+        probes = (given[task].model_copy(update={parameter: value}) for value in (1, 2))
+        one, two = (self.chain(method, order, self.spec.seeds[0], given | {task: each}) for each in probes)
+        return one != two
 
     def runs(self, method: str, config: str, params: Mapping[str, Params]) -> list[Run]:
         routers = METHODS[method].routers_among(self.spec.routers)

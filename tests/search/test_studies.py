@@ -185,6 +185,11 @@ def test_what_a_tasks_training_does_not_read_is_not_searched(open_campaign):
     assert lengths == {campaign.winners["animals"].prefix_length}
 
 
+@pytest.mark.parametrize("lr", ["1e-38", "1", "2", "1e38"])
+def test_the_given_value_does_not_decide_what_is_searched(open_campaign, lr):
+    assert list(open_campaign(f"params.lr={lr}").current.axes) == ["lr", "prefix_length"]
+
+
 def test_a_diverged_trial_fails_and_the_search_goes_on(open_campaign):
     search(campaign := open_campaign("params.lr=5"))
     first = campaign.studies[0].outcomes()[0]
