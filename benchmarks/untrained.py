@@ -1,6 +1,6 @@
 """A finished sweep against its backbone with no module: `python -m benchmarks.untrained OUT/NAME`.
 
-Both get the same prompts and test rows. The sweep's side is its first run, with the task known.
+Both get the same prompts and test rows. The sweep's side is its first method and order, with the task known.
 """
 
 import argparse
@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from benchmarks import tables
 from mocl_dist import load_results
 from mocl_dist.backbones.base import Readout
 from mocl_dist.backbones.loading import load_backbone
@@ -43,30 +44,36 @@ def untrained_scores(spec: SweepSpec, device: str = "cpu") -> Scores:
     return scores
 
 
-def trained_scores(spec: SweepSpec, predictions: pa.Table) -> Scores:
-    run = {"method": spec.methods[0], "config": "given", "order": 1, "seed": spec.seeds[0], "router": "known"}
-    scores: Scores = {task: {} for task in spec.orders[0]}
+def trained_scores(spec: SweepSpec, predictions: pa.Table) -> dict[int, Scores]:
+    """For each seed."""
+    run = {"method": spec.methods[0], "config": "given", "order": 1, "router": "known"}
+    scores: dict[int, Scores] = {seed: {task: {} for task in spec.orders[0]} for seed in spec.seeds}
     for row in predictions.to_pylist():
         if row | run == row:
-            scores[row["task"]][row["row"]] = row["score"]
+            scores[row["seed"]][row["task"]][row["row"]] = row["score"]
     return scores
 
 
-def print_table(untrained: Scores, trained: Scores) -> None:
-    """The interval is the normal one, from each row's difference. It leaves out the seed's effect."""
-    print("| Task | Test rows | Untrained | Trained | Gain, ± 95% |\n|---|---|---|---|---|")
-    lines = []
-    for task, rows in trained.items():
-        before, after = 100 * np.array([(untrained[task][row], score) for row, score in rows.items()]).T
-        lines.append((before.mean(), after.mean(), (after - before).var(ddof=1) / len(rows)))
+def print_table(untrained: Scores, trained: dict[int, Scores]) -> None:
+    """The interval is the normal one, from each row's mean gain. It leaves out the seed's effect."""
+    tables.header(
+        "Task", "Test rows", "Untrained", "Trained", "Gain, ± 95%", *(f"Seed {seed}" for seed in trained)
+    )
+    lines, sizes = [], []
+    for task, rows in next(iter(trained.values())).items():
+        before = 100 * np.array([untrained[task][row] for row in rows])
+        gains = 100 * np.array([[run[task][row] for row in rows] for run in trained.values()]) - before
+        sizes.append(len(rows))
+        lines.append((before.mean(), gains.mean(0).var(ddof=1) / len(rows), *gains.mean(1)))
         _print_line(task, len(rows), *lines[-1])
-    before, after, variance = np.mean(lines, 0)
-    _print_line("Mean", sum(map(len, trained.values())), before, after, variance / len(lines))
+    score, variance, *of_seeds = np.mean(lines, 0)
+    _print_line("Mean", sum(sizes), score, variance / len(lines), *of_seeds)
 
 
-def _print_line(name: str, rows: int, before: float, after: float, variance: float) -> None:
-    gain = f"{after - before:.1f} ± {1.96 * variance**0.5:.1f}"
-    print(f"| {name} | {rows} | {before:.1f} | {after:.1f} | {gain} |")
+def _print_line(name: str, rows: int, before: float, variance: float, *of_seeds: float) -> None:
+    gain = float(np.mean(of_seeds))
+    interval = f"{gain:.1f} ± {1.96 * variance**0.5:.1f}"
+    tables.row(name, rows, f"{before:.1f}", f"{before + gain:.1f}", interval, *(f"{x:.1f}" for x in of_seeds))
 
 
 def main() -> None:
