@@ -61,6 +61,7 @@ def export_run(
         method=run["method"],
         compose=spec.compose,
         params=Params(**spec.params.model_dump(exclude={"tasks", "methods"})),
+        scoring=spec.scoring,
         plugins=list(manifest.code),
         tasks=tasks,
     )

@@ -16,7 +16,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from mocl_dist.backbones.identity import ModelId
 from mocl_dist.data.rendering import Rendering
 from mocl_dist.errors import InputError, StorageError
-from mocl_dist.learning.config import TrainConfig
+from mocl_dist.learning.config import Scoring, TrainConfig
 from mocl_dist.spec import Compose, Params
 from mocl_dist.store import checksum, digest
 
@@ -58,6 +58,7 @@ class Export(BaseModel):
     method: str
     compose: Compose
     params: Params  # what `learn` starts from
+    scoring: Scoring | None = None  # the first release kept it only in each task
     plugins: list[str] = []  # only their names: an export holds no code, and runs none
     tasks: list[ExportedTask] = Field(min_length=1)
 

@@ -150,9 +150,7 @@ class Learner:
         )
         for finding in ready.findings:
             log.warning("%s: %s", task, finding)
-        scoring = next(
-            (each.config.scoring for each in export.tasks if not each.config.task.generative), "rank"
-        )
+        scoring = export.scoring or export.tasks[0].config.scoring
         config = RunSettings(registry, export.method, seed, export.compose, scoring).config_for(
             ready.info, params, last.config
         )

@@ -7,6 +7,8 @@ from mocl_dist.data.rows import TaskInfo
 
 ADDED = {"added": True}  # after the first release, so out of the keys while at its default
 
+Scoring = Literal["rank", "likelihood", "generate"]
+
 
 @dataclass(frozen=True)
 class TrainConfig:
@@ -24,7 +26,7 @@ class TrainConfig:
     key_init: Literal["uniform", "mean"] = "mean"
     weighting: Literal["softmax", "cosine"] = "softmax"
     prune_threshold: float = 0.0
-    scoring: Literal["rank", "likelihood", "generate"] = "rank"
+    scoring: Scoring = "rank"
     method_params: dict[str, Any] = field(default_factory=dict, metadata=ADDED)
     module_params: dict[str, Any] = field(default_factory=dict, metadata=ADDED)
     code: dict[str, str] = field(default_factory=dict, metadata=ADDED)  # by role: see `Registry.code`

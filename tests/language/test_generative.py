@@ -11,6 +11,7 @@ from rouge_score.rouge_scorer import RougeScorer
 from safetensors.torch import load_file
 
 from mocl_dist import Learner
+from mocl_dist.inference.exports import read_export
 from tests.language.sweeps import (
     LORA,
     assert_same_predictions,
@@ -95,6 +96,14 @@ def test_learn_takes_a_target(llama, tmp_path, capsys):
         "prediction": ["red apple", "cherry"],
         "task": ["fruits", "fruits"],
     }
+
+
+def test_learn_scores_labels_as_the_sweep_asked_though_it_had_none(llama, tmp_path):
+    results = sweep(tmp_path, llama, ["fruits"], params=LORA | {"epochs": 1}, scoring="likelihood")
+    learner = Learner.load(exported(results))
+    learner.learn("moods", tmp_path / "moods.csv", text=["text"], label="label").save(tmp_path / "more")
+    export, _ = read_export(tmp_path / "more")
+    assert export.tasks[-1].config.scoring == "likelihood"
 
 
 def test_init_recognises_the_file_and_its_sweep_runs(llama, tmp_path, capsys):
