@@ -2,7 +2,7 @@
 
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
-from itertools import count, pairwise
+from itertools import chain, count, pairwise
 
 import pytest
 import torch
@@ -12,8 +12,10 @@ from mocl_dist.backbones import loading
 from mocl_dist.backbones.base import Readout
 from mocl_dist.backbones.frozen import FrozenBackbone
 from mocl_dist.backbones.graphs import Graphs
+from mocl_dist.backbones.identity import identify
 from mocl_dist.data.tokens import Tokens
 from mocl_dist.registry import BUILT_IN
+from mocl_dist.spec.backbone import BackboneSpec
 from tests.backbones.cases import (
     SMALLEST,
     Case,
@@ -58,6 +60,18 @@ def test_the_simulation_refuses_mixed_devices_and_sees_each_wait(simulated):
     counted, check = simulated(breaks_the_rules)
     assert counted == 4
     assert "a wait for the device while capturing" in check
+
+
+def placed_tensors(device, patch, model):
+    network = loading.load_network(model).to(device)
+    return {name: each.cpu() for name, each in chain(network.named_parameters(), network.named_buffers())}
+
+
+@pytest.mark.parametrize("name", SMALLEST)
+def test_the_device_holds_the_cpus_weights_and_buffers(simulated, tmp_path, name):
+    """Llama's rotary frequencies are in no file: Transformers fills them in after building on `meta`."""
+    model = identify(BackboneSpec(model=str(SMALLEST[name](tmp_path / "model"))), bf16_device=True)
+    assert_identical(simulated(placed_tensors, model), placed_tensors("cpu", None, model))
 
 
 def whole_runs(device, patch, folder, model, kind):

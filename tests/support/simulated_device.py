@@ -28,8 +28,13 @@ def install():
     _setup_privateuseone_for_python_backend(NAME)
     RECORDERS[NAME] = Recorder
     module, tensor = getattr(torch, NAME), torch.tensor
+
+    def placed_tensor(data, device=None, **options):
+        # Transformers calls this to learn whether it builds on `meta`, and so must fill buffers in later.
+        return tensor(data, device=CPU, **options).to(device or torch.empty(0).device)
+
     # These two work below the level that can be intercepted.
-    torch.tensor = lambda data, device=None, **options: tensor(data, **options).to(device or CPU)
+    torch.tensor = placed_tensor
     torch.Tensor.pin_memory = lambda self: self
     # What recomputing asks of a device. Stopping early raises an exception through the interception.
     module.get_rng_state = lambda *_: torch.get_rng_state()
