@@ -150,7 +150,8 @@ class Learner:
         )
         for finding in ready.findings:
             log.warning("%s: %s", task, finding)
-        scoring = export.scoring or export.tasks[0].config.scoring
+        of_labels = (each.config.scoring for each in export.tasks if not each.config.task.generative)
+        scoring = export.scoring or next(of_labels, "rank")
         config = RunSettings(registry, export.method, seed, export.compose, scoring).config_for(
             ready.info, params, last.config
         )

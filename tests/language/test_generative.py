@@ -11,7 +11,7 @@ from rouge_score.rouge_scorer import RougeScorer
 from safetensors.torch import load_file
 
 from mocl_dist import Learner
-from mocl_dist.inference.exports import read_export
+from mocl_dist.inference.exports import read_export, write_export
 from tests.language.sweeps import (
     LORA,
     assert_same_predictions,
@@ -104,6 +104,15 @@ def test_learn_scores_labels_as_the_sweep_asked_though_it_had_none(llama, tmp_pa
     learner.learn("moods", tmp_path / "moods.csv", text=["text"], label="label").save(tmp_path / "more")
     export, _ = read_export(tmp_path / "more")
     assert export.tasks[-1].config.scoring == "likelihood"
+
+
+def test_an_export_without_scoring_takes_it_from_its_first_labelled_task(llama, tmp_path):
+    results = sweep(tmp_path, llama, ["fruits", "moods"], params=LORA | {"epochs": 1}, scoring="likelihood")
+    export, weights = read_export(exported(results))
+    write_export(tmp_path / "older", export.model_copy(update={"scoring": None}), weights)
+    learner = Learner.load(tmp_path / "older")
+    learner.learn("again", tmp_path / "moods.csv", text=["text"], label="label").save(tmp_path / "more")
+    assert read_export(tmp_path / "more")[0].tasks[-1].config.scoring == "likelihood"
 
 
 def test_init_recognises_the_file_and_its_sweep_runs(llama, tmp_path, capsys):
