@@ -1,5 +1,6 @@
-"""What only a GPU does. Everything else runs the same code on every device."""
+"""What only a GPU does, or only a CPU. Everything else runs the same code on every device."""
 
+import os
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from weakref import WeakSet
@@ -11,9 +12,20 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from mocl_dist.backbones.graphs import GraphError, Recorder, Replay, Step
 from mocl_dist.backbones.memory import is_out_of_memory
 
+CACHED_KERNELS = 64  # enough for one step's shapes: with 16, a stage took a third longer
+
 
 def dropout_generator(device: torch.device) -> torch.Generator:
     return torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
+
+
+def limit_cached_kernels() -> None:
+    """On a CPU, oneDNN and PyTorch each keep 1,024 kernels. bf16 needs new ones for each shape, so gigabytes.
+
+    Both read their limit when they first build one.
+    """
+    for limit in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(limit, str(CACHED_KERNELS))
 
 
 def use_only_built_kernels() -> None:

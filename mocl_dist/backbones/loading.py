@@ -3,7 +3,7 @@
 import torch
 
 from mocl_dist.backbones.base import Backbone
-from mocl_dist.backbones.devices import use_only_built_kernels
+from mocl_dist.backbones.devices import limit_cached_kernels, use_only_built_kernels
 from mocl_dist.backbones.encoder import Encoder
 from mocl_dist.backbones.files import ModelFiles
 from mocl_dist.backbones.frozen import FrozenBackbone
@@ -28,6 +28,7 @@ def load_backbone(
 
 def open_device(device: str, limit_gib: float | None = None, gpu_share: float = 1.0) -> torch.device:
     if device == "cpu":
+        limit_cached_kernels()
         return torch.device("cpu")
     if not torch.cuda.is_available():
         raise InputError("workers.device: cuda was asked for, but PyTorch finds no GPU; use cpu")

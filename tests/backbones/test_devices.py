@@ -1,13 +1,21 @@
-"""Opening a GPU, with a stand-in for CUDA."""
+"""Opening a device. A GPU has a stand-in for CUDA."""
 
 import multiprocessing
+import os
+import re
 from concurrent.futures import ProcessPoolExecutor
 from unittest.mock import Mock, patch
 
+import pytest
 import torch
 from torch._native import registry
 
 from mocl_dist.backbones.loading import open_device
+
+
+def in_a_new_process(function, *arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
 
 
 def products_before_and_after_opening():
@@ -24,5 +32,28 @@ def products_before_and_after_opening():
 
 def test_no_kernel_is_compiled_although_pytorch_was_imported_first():
     """In a process of its own, since an override cannot be removed."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        assert process.submit(products_before_and_after_opening).result() == (-1, 1)
+    assert in_a_new_process(products_before_and_after_opening) == (-1, 1)
+
+
+def multiply_on_a_cpu(row_counts):
+    open_device("cpu")
+    for rows in row_counts:
+        torch.ops.aten.mkldnn_linear(torch.ones(rows, 8).to_mkldnn(), torch.ones(8, 8).to_mkldnn())
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this PyTorch has no oneDNN")
+def test_a_cpu_keeps_a_recent_kernel_and_drops_an_old_one(monkeypatch, capfd):
+    """By oneDNN's own log, in a process that has not yet read the limit."""
+    monkeypatch.delenv("ONEDNN_PRIMITIVE_CACHE_CAPACITY", raising=False)
+    monkeypatch.setenv("ONEDNN_VERBOSE", "profile_create")
+    in_a_new_process(multiply_on_a_cpu, [*range(1, 101), 90, 1])
+    found = re.findall(r"create:cache_(hit|miss),cpu,inner_product", capfd.readouterr().out)
+    assert found == ["miss"] * 100 + ["hit", "miss"]
+
+
+def test_a_users_own_limit_on_kernels_stays():
+    with patch.dict(os.environ, ONEDNN_PRIMITIVE_CACHE_CAPACITY="500"):
+        os.environ.pop("LRU_CACHE_CAPACITY", None)
+        open_device("cpu")
+        assert os.environ["ONEDNN_PRIMITIVE_CACHE_CAPACITY"] == "500"
+        assert os.environ["LRU_CACHE_CAPACITY"] == "64"
