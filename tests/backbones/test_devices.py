@@ -1,9 +1,7 @@
 """Opening a device. A GPU has a stand-in for CUDA."""
 
-import multiprocessing
 import os
 import re
-from concurrent.futures import ProcessPoolExecutor
 from unittest.mock import Mock, patch
 
 import pytest
@@ -11,11 +9,7 @@ import torch
 from torch._native import registry
 
 from mocl_dist.backbones.loading import open_device
-
-
-def in_a_new_process(function, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(function, *arguments).result()
+from tests.support.processes import in_a_new_process
 
 
 def products_before_and_after_opening():

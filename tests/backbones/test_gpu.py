@@ -1,8 +1,5 @@
 """What only a real GPU can show."""
 
-import multiprocessing
-from concurrent.futures import ProcessPoolExecutor
-
 import pytest
 import torch
 
@@ -21,6 +18,7 @@ from tests.backbones.cases import (
     loss_curves,
     run_every_method,
 )
+from tests.support.processes import in_a_new_process
 
 pytestmark = [
     pytest.mark.gpu,
@@ -78,8 +76,7 @@ def test_every_method_trains_and_scores_in_bf16(tmp_path, name, kind):
 
 def test_deepspeed_gives_torchs_results_on_a_gpu(tiny):
     """In a process of its own, since DeepSpeed serves one kind of device in each."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        process.submit(compare_engines_on_a_gpu, tiny("t5", 0.1)).result()
+    in_a_new_process(compare_engines_on_a_gpu, tiny("t5", 0.1))
 
 
 def test_each_replay_draws_new_dropout_from_the_seed(tiny):
