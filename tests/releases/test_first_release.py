@@ -1,39 +1,20 @@
 """What 0.1.0 stored, opened by today's code. A failure here needs a migration, not a new fixture."""
 
 import json
-import tarfile
-from pathlib import Path
 
-import pyarrow.parquet as pq
 import pytest
 
-from mocl_dist import Learner, load_results, run_sweep
+from mocl_dist import Learner, run_sweep
+from tests.releases.fixtures import as_released, assert_keeps, assert_predicts, assert_same_curves, unpack
 from tests.support.commands import mocl, predictions, rows, summary
 from tests.support.tasks import write_task
 
-ARCHIVE = Path(__file__).with_name("0.1.0.tar.xz")
 SWEEPS = ["t5_prefix", "t5_lora", "bert_prefix", "bert_lora"]
 
 
 @pytest.fixture
 def released(tmp_path):
-    with tarfile.open(ARCHIVE) as archive:
-        archive.extractall(tmp_path / "released", filter="data")
-    return tmp_path / "released"
-
-
-def assert_keeps(new_rows, old_rows):
-    """Later releases may add columns."""
-    assert len(new_rows) == len(old_rows)
-    assert [
-        {name: new[name] for name in old} for new, old in zip(new_rows, old_rows, strict=True)
-    ] == old_rows
-
-
-def as_released(folder, table, loaded):
-    """Without the columns that its file lacks, which today's loader adds as nulls."""
-    names = pq.read_schema(folder / "tables" / f"{table}.parquet").names
-    return [{name: row[name] for name in names} for row in loaded]
+    return unpack("0.1.0", tmp_path / "released")
 
 
 @pytest.mark.parametrize("name", SWEEPS)
@@ -82,10 +63,7 @@ def test_its_exports_predict_the_same_and_so_do_new_exports_of_its_sweeps(releas
         for folder in (released / "exports" / export, tmp_path / export):
             learner = Learner.load(folder, backbone=str(released / model))
             for task, expected in by_task.items():
-                found = learner.predict(stored["texts"], task or None).to_pylist()
-                assert found == [
-                    row | {"confidence": pytest.approx(row["confidence"], 1e-4)} for row in expected
-                ]
+                assert_predicts(learner.predict(stored["texts"], task or None), expected)
 
 
 @pytest.mark.parametrize("export", ["t5_prefix_mocl", "t5_lora_sequential", "bert_prefix_progprompt"])
@@ -102,19 +80,5 @@ def test_its_exports_learn_another_task(released, export, tmp_path):
 
 @pytest.mark.parametrize("name", SWEEPS)
 def test_every_method_still_follows_its_loss_curve(released, name, tmp_path):
-    """The models have no dropout, so only rounding may differ."""
-
-    def curves(folder):
-        losses = {}
-        for row in load_results(folder)["epochs"].to_pylist():
-            if row["study"] is None:
-                losses.setdefault(row["stage"], []).append(row["loss"])
-        return {
-            (row["method"], row["task"]): losses[row["stage"]] for row in rows(folder, "runs", config="given")
-        }
-
     run_sweep(released / f"{name}.yaml", out=tmp_path / "fresh", search=False, workers=0)
-    pinned = curves(released / "out" / name)
-    assert curves(tmp_path / "fresh" / name) == {
-        run: pytest.approx(losses, rel=1e-3) for run, losses in pinned.items()
-    }
+    assert_same_curves(tmp_path / "fresh" / name, released / "out" / name)

@@ -1,6 +1,6 @@
-"""Writes what a release stores, for later releases to open. Run it from a checkout of that release:
+"""Writes what the first release (2f2ede7) stores, for later ones to open. Run it from a checkout of it:
 
-    python -m tests.support.isolation python write_fixture.py FOLDER ARCHIVE.tar.xz
+    python -m tests.support.isolation python write_first_release.py FOLDER ARCHIVE.tar.xz
 
 FOLDER's path is stored in the files, so choose a neutral one. The models have no dropout, which makes the
 stored loss curves a reference for any later code.
