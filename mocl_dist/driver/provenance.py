@@ -59,7 +59,7 @@ def first_manifest(prepared: Prepared, device: str, started: float) -> Manifest:
         methods={method: prepared.plan.traits(method) for method in spec.methods},
         tuned_by=prepared.plan.tuned_by(),
         code=prepared.plan.code,
-        plan=digest([list(run.chain.plan_ids()) for run in prepared.plan.given_runs()]),
+        plan=prepared.plan.digest(),
     )
 
 

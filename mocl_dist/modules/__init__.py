@@ -1,1 +1,1 @@
-"""The kinds of module that a task can train. Each is one file."""
+"""The kinds of module. These files import PyTorch only when they run, as planning needs none."""

@@ -1,16 +1,20 @@
 """What a kind of module must provide."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-
-import torch
-from torch import Tensor
+from typing import TYPE_CHECKING
 
 from mocl_dist.modules.composition import Composition
 from mocl_dist.registry import Component
 
-ModuleWeights = dict[str, Tensor]  # one task's trainable tensors, in fp32
+if TYPE_CHECKING:
+    import torch
+    from torch import Tensor
+
+ModuleWeights = dict[str, "Tensor"]  # one task's trainable tensors, in fp32
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,12 @@
 """Modules as a backbone sees them: all that it may ask of one."""
 
-from dataclasses import dataclass, field, replace
-from typing import Self
+from __future__ import annotations
 
-from torch import Tensor
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Self
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 @dataclass(frozen=True)
@@ -16,7 +19,7 @@ class LayerPrefix:
     terms: Tensor  # [terms, 2, length, key width]: keys, then values
     weights: Tensor | None = None  # [rows, terms]; None when there is one term for all rows, or one for each
 
-    def summed(self) -> "LayerPrefix":
+    def summed(self) -> LayerPrefix:
         if self.weights is None:
             return self
         return LayerPrefix((self.weights @ self.terms.flatten(1)).unflatten(1, self.terms.shape[1:]))

@@ -1,17 +1,19 @@
 """Low-rank updates to chosen projections of every attention block."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-
-import torch
-from torch import Tensor
-from torch.nn.functional import dropout
+from typing import TYPE_CHECKING
 
 from mocl_dist.modules.base import Geometry, ModuleKind, ModuleWeights
 from mocl_dist.modules.composition import Composition
 from mocl_dist.registry import register
 from mocl_dist.spec.params import LoraParams
+
+if TYPE_CHECKING:
+    from torch import Generator, Tensor
 
 STACKED = ("query", "value")  # the first release's layout: both in one `down` and one `up`
 
@@ -37,6 +39,8 @@ class LoraComposition(Composition):
         return [tensor.unbind() for tensor in self.bank]
 
     def update(self, attention: int, projection: str, inputs: Tensor) -> Tensor | None:
+        from torch.nn.functional import dropout
+
         if projection not in self.projections:
             return None
         place = 2 * self.projections.index(projection)
@@ -51,12 +55,12 @@ class LoraComposition(Composition):
 class Lora(ModuleKind):
     Params = LoraParams
 
-    def create(self, geometry: Geometry, size: int, generator: torch.Generator) -> ModuleWeights:
+    def create(self, geometry: Geometry, size: int, generator: Generator) -> ModuleWeights:
+        import torch
+
         def pair(inputs: int, outputs: int, *stack: int) -> tuple[Tensor, Tensor]:
-            shape, bound = (
-                (geometry.attentions, *stack, size),
-                inputs**-0.5,
-            )  # as `nn.Linear` starts, and PEFT
+            shape = (geometry.attentions, *stack, size)
+            bound = inputs**-0.5  # as in `nn.Linear` and PEFT
             down = torch.empty(*shape, inputs).uniform_(-bound, bound, generator=generator)
             return down, torch.zeros(*shape, outputs)
 
@@ -69,6 +73,8 @@ class Lora(ModuleKind):
 
     def mix(self, modules: Sequence[ModuleWeights], weights: Tensor | None, size: int) -> Composition:
         """Updates of any rank add up, so each module keeps its own and `size` has no say."""
+        import torch
+
         factors = [self._scaled(module) for module in modules]
         bank = tuple(torch.cat(alike, 1) for alike in zip(*factors, strict=True))
         if weights is not None:

@@ -1,15 +1,17 @@
 """Keys and values put before those of every layer."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from functools import cached_property
-
-import torch
-from torch import Tensor
-from torch.nn.functional import pad
+from typing import TYPE_CHECKING
 
 from mocl_dist.modules.base import Geometry, ModuleKind, ModuleWeights
 from mocl_dist.modules.composition import Composition, LayerPrefix
 from mocl_dist.registry import register
+
+if TYPE_CHECKING:
+    from torch import Generator, Tensor
 
 
 class PrefixComposition(Composition):
@@ -28,24 +30,34 @@ class PrefixComposition(Composition):
         return self.bank[0].shape[2]
 
     def prefix(self, layer: int) -> LayerPrefix:
+        import torch
+
         last, *others = self._layers[layer]
         return LayerPrefix(torch.cat([*others, last[None]]) if others else last[None], self.mixing_weights)
 
 
 @register("prefix")
 class Prefix(ModuleKind):
-    def create(self, geometry: Geometry, size: int, generator: torch.Generator) -> ModuleWeights:
+    def create(self, geometry: Geometry, size: int, generator: Generator) -> ModuleWeights:
+        import torch
+
         return {"prefix": torch.rand(geometry.layers, 2, size, geometry.key_width, generator=generator)}
 
     def mix(self, modules: Sequence[ModuleWeights], weights: Tensor | None, size: int) -> Composition:
+        import torch
+
         *others, last = (_fit(module["prefix"], size) for module in modules)
         return PrefixComposition((last, torch.stack(others, 1)) if others else (last,), weights)
 
     def concatenate(self, modules: Sequence[ModuleWeights]) -> Composition:
+        import torch
+
         return PrefixComposition((torch.cat([module["prefix"] for module in modules], 2),))
 
 
 def _fit(prefix: Tensor, length: int) -> Tensor:
     """Cut, or extended with zeros."""
+    from torch.nn.functional import pad
+
     missing = length - prefix.shape[2]
     return pad(prefix, (0, 0, 0, missing)) if missing else prefix

@@ -72,8 +72,6 @@ class Registry:
 
     def code(self, role: Role, name: str) -> str:
         """What keys say of a component's code. Nothing, for a built-in one at its first version."""
-        if role in ("router", "module") and name in BUILT_IN[role]:
-            return ""  # their files import PyTorch, which planning does without; all are at version 1
         component = self.find(role, name)
         versions = [
             f"v{version}" for each in component.mro() if (version := vars(each).get("version", 1)) != 1

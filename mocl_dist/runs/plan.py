@@ -7,7 +7,7 @@ from itertools import product
 from typing import Any
 
 from mocl_dist.data.rows import TaskInfo
-from mocl_dist.registry import Registry
+from mocl_dist.registry import BUILT_IN, Registry
 from mocl_dist.runs.configs import RunSettings, traits_of
 from mocl_dist.runs.jobs import KnownJob, RoutedJob, Stage, StageJob, StageSpec
 from mocl_dist.spec import Params, SweepSpec
@@ -152,6 +152,17 @@ class Plan:
 
     def given_runs(self) -> list[Run]:
         return [run for method in self.spec.methods for run in self.runs(method, "given", self.given(method))]
+
+    def digest(self) -> str:
+        """Changes with the given runs' stages, and with the version of a built-in router that scores them."""
+        runs = self.given_runs()
+        versions = {
+            f"{router} {code}"
+            for run in runs
+            for router, code in run.router_code.items()
+            if code and router in BUILT_IN["router"]
+        }
+        return digest([*(list(run.chain.plan_ids()) for run in runs), *sorted(versions)])
 
     def tuned_by(self) -> dict[str, str]:
         """For each method, the one whose search gives its tuned parameters."""

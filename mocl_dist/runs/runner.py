@@ -21,7 +21,7 @@ from mocl_dist.learning.gaussian import statistics_of
 from mocl_dist.learning.inputs import Examples, Inputs
 from mocl_dist.learning.metrics import Metric, labels_of, routed_scores
 from mocl_dist.learning.predicting import Predictions, Predictor, decoder
-from mocl_dist.learning.routers import route
+from mocl_dist.learning.routing import route
 from mocl_dist.learning.task import Task
 from mocl_dist.learning.trainer import Trainer
 from mocl_dist.learning.weights import TaskWeights, named, pack, part

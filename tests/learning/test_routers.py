@@ -9,7 +9,7 @@ from sklearn.covariance import oas
 from mocl_dist.data.tokens import Tokens
 from mocl_dist.learning.gaussian import class_statistics, nearest_task, shared_covariance
 from mocl_dist.learning.inputs import Inputs
-from mocl_dist.learning.routers import route
+from mocl_dist.learning.routing import route
 from tests.support.inline import Inline
 from tests.support.models import tiny_flan
 from tests.support.tasks import write_sweep

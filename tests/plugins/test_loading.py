@@ -11,8 +11,10 @@ from mocl_dist import InputError
 from mocl_dist.driver.preparing import prepare
 from mocl_dist.registry import Plugin, Registry, sources
 from mocl_dist.results.schemas import SCHEMAS
+from mocl_dist.runs.walk import walk_run
 from mocl_dist.spec import Params, load_sweep
 from mocl_dist.spec.own_params import COLUMNS
+from mocl_dist.store import Record
 
 HEADER = "from mocl_dist.plugin import *\n"
 
@@ -62,6 +64,39 @@ def test_raising_a_built_in_methods_version_changes_its_keys_and_its_subclasses(
     before = stage_ids(sparse)
     monkeypatch.setattr(mocl_dist.plugin.Mocl, "version", 2)
     assert all(stages[-1] != before[method][-1] for method, stages in stage_ids(sparse).items())
+
+
+@pytest.mark.parametrize(
+    ("role", "name", "overrides"),
+    [
+        ("module", "prefix", []),
+        ("module", "lora", ["params.module=lora"]),
+        ("metric", "accuracy", []),
+        ("method", "per_task", []),  # its code trains MoCL's first stage
+    ],
+)
+def test_raising_a_built_in_version_changes_the_key_of_every_stage_that_uses_it(
+    sparse, monkeypatch, role, name, overrides
+):
+    before = stage_ids(sparse, *overrides)["mocl"]
+    component = Registry().find(role, name)
+    monkeypatch.setattr(component, "version", component.version + 1)
+    assert not {*before} & {*stage_ids(sparse, *overrides)["mocl"]}
+
+
+@pytest.mark.parametrize(("name", "changed"), [("gaussian", {"gaussian"}), ("key", {"key", "blend"})])
+def test_raising_a_built_in_routers_version_changes_only_its_scores(sparse, monkeypatch, name, changed):
+    def keys():
+        plan = prepare(load_sweep(sparse, ["methods=mocl"]), search=False).plan
+        jobs = []
+        walk_run(plan.given_runs()[0], lambda job: jobs.append(job) or Record(job.key, "", "", "", {}))
+        return plan.digest(), {job.key: getattr(job, "router", None) for job in jobs}
+
+    plan, before = keys()
+    monkeypatch.setattr(Registry().find("router", name), "version", 2)
+    new_plan, after = keys()
+    assert {after[key] for key in after.keys() - before.keys()} == changed
+    assert new_plan != plan  # so the earlier results are set aside
 
 
 def test_a_file_travels_with_the_sweep_and_no_other_sweep_sees_it(sparse):

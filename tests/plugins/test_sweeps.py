@@ -9,7 +9,7 @@ import torch
 import yaml
 
 from mocl_dist import InputError, Learner, load_results, run_sweep
-from mocl_dist.learning.routers import route
+from mocl_dist.learning.routing import route
 from tests.support.commands import ROOT, mocl, rows, summary
 from tests.support.inline import Inline, StopsAt
 from tests.support.tasks import write_task
