@@ -15,8 +15,8 @@ from mocl_dist.backbones.base import Readout
 from mocl_dist.backbones.loading import load_backbone
 from mocl_dist.driver.preparing import prepare
 from mocl_dist.learning.inputs import Inputs
-from mocl_dist.learning.metrics import labels_of
 from mocl_dist.learning.predicting import Predictor, decoder
+from mocl_dist.learning.scoring import Scorer
 from mocl_dist.modules.composition import Composition
 from mocl_dist.results.files import read_manifest
 from mocl_dist.spec import SweepSpec
@@ -37,7 +37,7 @@ def untrained_scores(spec: SweepSpec, device: str = "cpu") -> Scores:
         else:
             inputs, readout = Inputs(tokens, partial(backbone.embed, tokens)), Readout(info.label_tokens, {})
             _, answers, _ = predictor.classify(inputs, Composition(), readout, info.classes, spec.scoring)
-        found = predictor.registry.metric(info.metric).row_scores(labels_of(task.test), answers)
+        found = Scorer(predictor.registry, info, task.test).row_scores(answers)
         if found is None:
             raise SystemExit(f"{name}: {info.metric} gives no score for a row, so rows cannot be paired")
         scores[name] = dict(zip(task.test_source_rows.tolist(), found, strict=True))

@@ -63,7 +63,7 @@ tasks:  # the paper calls them am, dz, ma, ha, ig, kr, pcm, pt, sw, ts, twi and 
     local: {train: afrisenti/yor/train.tsv, validation: afrisenti/yor/dev.tsv, test: afrisenti/yor/test.tsv,
             text: tweet}
 
-data: {field_names: false}
+data: {field_names: false, overlap: keep}  # as published: over a fifth of pcm's and twi's test rows are in training
 orders:
   - [amh, arq, hau, ibo, kin, ary, pcm, por, swa, tso, twi, yor]
   - [ary, pcm, kin, por, ibo, swa, hau, tso, arq, twi, amh, yor]

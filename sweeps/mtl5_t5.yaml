@@ -54,7 +54,7 @@ tasks:
       text: [title, content]
       labels: {1: world, 2: sports, 3: business, 4: science}
 
-data: {train_per_class: 16, validation_per_class: 500, test_rows: 7600}
+data: {train_per_class: 16, validation_per_class: 500, test_rows: 7600, overlap: keep}  # as published
 orders:
   - [dbpedia, amazon, yahoo, agnews]
   - [dbpedia, amazon, agnews, yahoo]

@@ -125,6 +125,7 @@ tasks:  # SAPT's dev.json is its test.json, so validation rows come from the tra
       text: [definition, input]
       target: output
 
+data: {overlap: keep}  # as published
 orders:
   - [samsum, sst2, xsum, outcomes, quoref, evalution, multiwoz, personachat, commonsenseqa, diplomacy,
      glucose, reddit, sciq, sentiment140, emotion]

@@ -19,7 +19,6 @@ from mocl_dist.spec import DataSpec
 SHOWN = 3
 SAMPLE_ROWS = 20
 DOMINANT_SHARE = 0.8
-IN_VALIDATION = "the validation source, which chooses the epochs and trials"
 
 
 def counted(count: int, noun: str, plural: str = "s") -> str:
@@ -121,17 +120,6 @@ def unseen_labels(table: pa.Table, classes: Sequence[str], split: str, origin: s
         yield (
             f"{counted(len(rows), f'{split} row')} with a label never seen in training will count as wrong: "
             f"{unseen} ({first_rows(rows)})"
-        )
-
-
-def shared_texts(table: pa.Table, split: str, other: pa.Table, other_name: str) -> Iterator[str]:
-    # Only the smaller side is hashed: the training source can hold millions of texts.
-    shared = other["text"].filter(pc.is_in(other["text"], table["text"].combine_chunks()))
-    rows = table.filter(pc.is_in(table["text"], shared.combine_chunks()))
-    if len(rows):
-        yield (
-            f"{len(rows):,} of {counted(len(table), f'{split} row')} hold a text that is also in "
-            f"{other_name} ({first_rows(rows)})"
         )
 
 

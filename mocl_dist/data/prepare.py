@@ -30,6 +30,7 @@ class PreparedTask:
     validation: dict[int, Rows]
     test: Rows
     test_source_rows: np.ndarray  # for each test row, its place in its source, from 0
+    shared_test_rows: int  # those whose text is also in the training or validation source
     available: dict[str, int]
     labelled_rows: int  # the distinct training and validation rows of all seeds
     commonest_class: str | None  # in the training source; None for a generative task
@@ -78,7 +79,7 @@ def _prepare(
         is_used[positions] = True
     used, places = everything.filter(is_used), np.cumsum(is_used) - 1
     tokens, cuts = prompter.prompts(used)
-    row_digests = _row_digests(used, tokens if prompter.keeps_cue else None)
+    row_digests = _row_digests(used, tokens if prompter.keeps_cue else None, prompter.unusual_lead)
     found = [*task.findings, *shortfalls, *token_checks.cut_texts(cuts, len(used), max_length)]
     found += token_checks.unknown_tokens(tokens, tokenizer.unk_token_id, "tokens")
     found += token_checks.identical_texts(used, tokens)
@@ -105,6 +106,7 @@ def _prepare(
         validation={seed: rows(positions) for seed, positions in validation.items()},
         test=rows(test),
         test_source_rows=task.test["row"].to_numpy(),
+        shared_test_rows=task.shared_test_rows,
         available=task.available,
         labelled_rows=len(used) - len(test),
         commonest_class=task.commonest_class,
@@ -150,7 +152,7 @@ def _draw(
     sizes = splits.plan_sizes(counts, np.bincount(labels), data, validate=task.validation is None)
     if task.validation is None and not sizes.validation.any():
         raise InputError("no row is left to validate on; add rows or a `validation` file")
-    train, validation = {}, {}
+    train, validation, most_dropped = {}, {}, 0
     for seed, cap in seeds.items():
         drawn, parts = splits.draw(labels[pool], duplicate_of, sizes, task.name, seed)
         train[seed], parts = pool[drawn], [pool[part] for part in parts]
@@ -162,11 +164,26 @@ def _draw(
             parts = [
                 len(labels) + part[: data.validation_per_class] for part in splits.by_class(order, own_labels)
             ]
+        elif data.overlap == "drop":
+            # The draw keeps copies of a text together, but not those in two classes, or that fill a class.
+            trained = task.duplicate_of[train[seed]]
+            unseen = [part[~np.isin(task.duplicate_of[part], trained)] for part in parts]
+            if not any(map(len, unseen)):
+                raise InputError(
+                    "every validation row repeats a training text; add different texts or a `validation` "
+                    "file, or set data.overlap=keep"
+                )
+            most_dropped = max(most_dropped, sum(map(len, parts)) - sum(map(len, unseen)))
+            parts = unseen
         validation[seed] = np.sort(np.concatenate([part[:cap] for part in parts]))
-    return train, validation, list(checks.shortfalls(sizes, task.classes, data))
+    found = list(checks.shortfalls(sizes, task.classes, data))
+    if most_dropped:
+        rows = checks.counted(most_dropped, "validation row")
+        found.append(f"left out up to {rows} for each seed, whose text is also in its training rows")
+    return train, validation, found
 
 
-def _row_digests(table: pa.Table, prompts: Tokens | None) -> np.ndarray:
+def _row_digests(table: pa.Table, prompts: Tokens | None, lead: str | None) -> np.ndarray:
     """[rows, 32] bytes, so that each split's digest is a hash of hashes and no text is read twice.
 
     `prompts` stand for the texts where more than the text decides them: a cue, a chat template, the cut.
@@ -180,6 +197,6 @@ def _row_digests(table: pa.Table, prompts: Tokens | None) -> np.ndarray:
     )
     digests = bytearray()
     for text, label, references in zip(texts, values("label"), values("references"), strict=True):
-        answer = json.dumps(references) if references else label
+        answer = json.dumps(references if lead is None else {lead: references}) if references else label
         digests += hashlib.sha256(f"{len(answer)}:{answer}{text}".encode()).digest()
     return np.frombuffer(digests, np.uint8).reshape(-1, 32)

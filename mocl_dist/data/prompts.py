@@ -1,5 +1,6 @@
 """Rendered rows to the tokens that a model reads, and answers to the tokens that it should say."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -47,6 +48,10 @@ class PromptTokenizer:
             self._before, self._after = _chat_frame(tokenizer, self._continues)
         elif self._continues and not rendering.cue.strip():
             self._after = DEFAULT_CUE
+        self._ending = self._after or rendering.cue.rstrip(" ")
+        usual = "" if self._ending[-1:].isspace() else " "
+        self._lead = _chat_lead(tokenizer, self._after, usual) if rendering.chat_template else usual
+        self.unusual_lead = None if self._lead == usual else self._lead
 
     def prompts(self, table: pa.Table | pa.RecordBatch) -> tuple[Tokens, Cuts]:
         """Of rows with the `text` and `spans` of `Rendering.layout`."""
@@ -64,8 +69,7 @@ class PromptTokenizer:
             return self._unclosed(self._tokenizer(text_target=list(texts), verbose=False)["input_ids"])
         if not self._continues:
             return self._encode(texts, special=False)
-        ending = self._after or self._rendering.cue.rstrip(" ")
-        texts = [text if ending[-1].isspace() else f" {text}" for text in texts]
+        ending, texts = self._ending, [self._lead + text for text in texts]
         cue, *joined = self._encode([ending, *(ending + text for text in texts)], special=False)
         return [
             ids[len(cue) :] if ids[: len(cue)] == cue else self._encode([text], special=False)[0]
@@ -168,3 +172,22 @@ def _chat_frame(tokenizer: Any, is_decoder: bool) -> tuple[str, str]:
             "give the task a `template` in its place"
         ) from None
     return before, after or DEFAULT_CUE
+
+
+def _chat_lead(tokenizer: Any, after: str, usual: str) -> str:
+    """The spaces that the chat template puts before an assistant's answer: one in Llama 2, none in Phi-4."""
+    turns = [
+        {"role": "user", "content": "MOCL_DIST_ROW"},
+        {"role": "assistant", "content": "MOCL_DIST_ANSWER"},
+    ]
+    try:
+        whole = tokenizer.apply_chat_template(
+            turns,
+            chat_template=FIXED_DATE + tokenizer.get_chat_template(),
+            tokenize=False,
+            enable_thinking=False,
+        )
+    except Exception:  # a template may raise anything
+        return usual
+    found = re.search(rf"MOCL_DIST_ROW{re.escape(after)}(\s*)MOCL_DIST_ANSWER", whole)
+    return found[1] if found else usual

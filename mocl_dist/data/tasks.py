@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mocl_dist.data import checks, splits
+from mocl_dist.data import checks, overlap, splits
 from mocl_dist.data.columns import TEXT
 from mocl_dist.data.labels import LabelNames
 from mocl_dist.data.limits import MAX_CLASSES
@@ -36,6 +36,7 @@ class Task:
     held_out: np.ndarray  # bool: those that are set aside for testing
     validation: pa.Table | None  # None: drawn from `train`, for each seed
     test: pa.Table
+    shared_test_rows: int  # those whose text is also in the training or validation source
     available: dict[str, int]  # the rows in the sources: "train", "test" and "all"
     findings: list[str]
 
@@ -66,6 +67,8 @@ def _load(name: str, spec: TaskSpec, data: DataSpec, hold_out_test: bool) -> Tas
     sources = read_splits(spec, rendering, found.append)
     names = LabelNames(spec.labels)
     tables = {split: _usable(source, split, spec, names, found) for split, source in sources.items()}
+    if data.overlap == "drop":
+        tables = overlap.drop_shared(tables, found)
     train = tables["train"]
     classes = () if rendering.generative else _classes(train, sources["train"].origin, spec)
     labels, duplicate_of = label_numbers(train, classes or NO_CLASS), _first_duplicates(train["text"])
@@ -91,9 +94,11 @@ def _load(name: str, spec: TaskSpec, data: DataSpec, hold_out_test: bool) -> Tas
     for split, table in (tables | {"test": test}).items():
         if split != "train" and split in tables:
             found += checks.unseen_labels(table, classes or NO_CLASS, split, sources[split].origin)
-            found += checks.shared_texts(table, split, train, "the training source")
-    if "validation" in tables:
-        found += checks.shared_texts(test, "test", tables["validation"], checks.IN_VALIDATION)
+    shared_test_rows = 0
+    if data.overlap == "keep":
+        kept = tables | {"train": train.filter(~held_out) if held_out.any() else train, "test": test}
+        found += overlap.describe_shared(kept)
+        shared_test_rows = overlap.count_shared_test_rows(kept)
     if spec.metric == "rouge_l" and rendering.generative:
         found += checks.unscored_references(test if len(test) else train)
     sizes = {split: len(sources[split].table) if split in sources else 0 for split in ("train", "test")}
@@ -110,6 +115,7 @@ def _load(name: str, spec: TaskSpec, data: DataSpec, hold_out_test: bool) -> Tas
         held_out=held_out,
         validation=tables.get("validation"),
         test=test,
+        shared_test_rows=shared_test_rows,
         available=sizes | {"all": sum(sizes.values())},
         findings=found,
     )

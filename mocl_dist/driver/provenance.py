@@ -13,6 +13,7 @@ from mocl_dist.data.prepare import PreparedTask
 from mocl_dist.data.rendering import inputs_reveal_task
 from mocl_dist.driver.console import typed_command
 from mocl_dist.driver.preparing import Prepared
+from mocl_dist.learning.scoring import Scorer
 from mocl_dist.registry import Registry
 from mocl_dist.results.manifest import Manifest, TaskFacts
 from mocl_dist.spec import Params
@@ -35,6 +36,7 @@ def first_manifest(prepared: Prepared, device: str, started: float) -> Manifest:
             labelled_rows=task.labelled_rows,
             digest=digest([rows.digest for rows in task.splits]),
             commonest_score=_commonest_score(task, prepared.plan.registry),
+            shared_test_rows=task.shared_test_rows,
             findings=task.findings,
         )
         for name, task in prepared.tasks.items()
@@ -66,10 +68,7 @@ def first_manifest(prepared: Prepared, device: str, started: float) -> Manifest:
 def _commonest_score(task: PreparedTask, registry: Registry) -> float | None:
     if task.commonest_class is None:
         return None
-    labels = task.test.label_names()
-    return float(
-        registry.metric(task.info.metric).score(labels, np.full(len(labels), task.commonest_class, object))
-    )
+    return Scorer(registry, task.info, task.test).score(np.full(len(task.test), task.commonest_class, object))
 
 
 def best_file(manifest: Manifest, winners: dict[str, dict[str, Params]]) -> dict[str, Any]:

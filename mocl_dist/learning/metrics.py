@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from mocl_dist.data.rows import Rows
 from mocl_dist.registry import Component, register
 
 
@@ -119,19 +118,3 @@ def _rouge_scorer() -> Any:
 
     # Without a tokenizer it logs through absl, which gives the user's root logger a handler.
     return RougeScorer(["rougeL"], tokenizer=DefaultTokenizer(use_stemmer=True))
-
-
-def labels_of(rows: Rows) -> np.ndarray:
-    """What a metric compares the predictions with."""
-    return rows.label_names() if rows.references is None else np.fromiter(rows.references, object, len(rows))
-
-
-def routed_scores(
-    metric: Metric, labels: np.ndarray, predictions: np.ndarray, home: np.ndarray
-) -> dict[str, float]:
-    """`home` marks the rows that went to their own task. `strict` counts all others as wrong."""
-    return {
-        metric.name: float(metric.score(labels, predictions)),
-        "strict": float(metric.score(labels, np.where(home, predictions, ""))),
-        "routing": float(home.mean()),
-    }

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from mocl_dist.learning.inputs import Examples
-from mocl_dist.learning.metrics import labels_of
 from mocl_dist.learning.predicting import Predictions, Predictor
+from mocl_dist.learning.scoring import Scorer
 from mocl_dist.learning.weights import TaskWeights
 
 CHUNKS = 16
@@ -22,8 +22,7 @@ class Validator:
 
     def __init__(self, predictor: Predictor, parts: Sequence[Examples]) -> None:
         self.predictor, self.parts = predictor, parts
-        self._metrics = [predictor.registry.metric(part.task.metric) for part in parts]
-        self._labels = [labels_of(part.rows) for part in parts]
+        self._scorers = [Scorer(predictor.registry, part.task, part.rows) for part in parts]
         self._part_of = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
         self._row_of = np.concatenate([np.arange(len(part)) for part in parts])
         # Above 0 for rows that were lately wrong. They go first, since it is errors that end an epoch.
@@ -49,8 +48,8 @@ class Validator:
                     self.difficulty[places] + self._errors(number, own, predictions)
                 ) / 2
             rows += len(chunk)
-        parts = zip(self._metrics, self._labels, found, strict=True)
-        return float(np.mean([metric.score(labels, each.labels) for metric, labels, each in parts])), rows
+        parts = zip(self._scorers, found, strict=True)
+        return float(np.mean([scorer.score(each.labels) for scorer, each in parts])), rows
 
     def _chunks(self, may_end_early: bool) -> list[np.ndarray]:
         rows = len(self.difficulty)
@@ -61,15 +60,13 @@ class Validator:
         )
 
     def _upper_bound(self, found: list[Predictions], scored: list[np.ndarray]) -> float:
-        parts = zip(self._metrics, self._labels, found, scored, strict=True)
-        return float(
-            np.mean([metric.upper_bound(labels, each.labels, done) for metric, labels, each, done in parts])
-        )
+        parts = zip(self._scorers, found, scored, strict=True)
+        return float(np.mean([scorer.upper_bound(each.labels, done) for scorer, each, done in parts]))
 
     def _errors(self, part: int, rows: np.ndarray, predictions: Predictions) -> np.ndarray:
         """From -1, for surely right, to 1."""
-        labels = self._labels[part][rows]
+        scorer = self._scorers[part]
         if self.parts[part].task.generative:
-            scores = self._metrics[part].row_scores(labels, predictions.labels)
+            scores = scorer.row_scores(predictions.labels, rows)
             return np.zeros(len(rows)) if scores is None else 1 - 2 * scores
-        return np.where(labels == predictions.labels, -1, 1) * predictions.confidence
+        return np.where(scorer.labels[rows] == predictions.labels, -1, 1) * predictions.confidence

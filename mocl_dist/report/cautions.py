@@ -42,7 +42,21 @@ def cautions(sweeps: Sequence[NamedSweep]) -> list[str]:
 
 def unfair(sweeps: Sequence[NamedSweep]) -> list[str]:
     """Those that no mark in a table shows."""
-    return [*_unequal_tuning(sweeps), *_tuned_on_old_data(sweeps), *_unlike(sweeps)]
+    return [*_unequal_tuning(sweeps), *_tuned_on_old_data(sweeps), *_unlike(sweeps), *_shared_rows(sweeps)]
+
+
+def _shared_rows(sweeps: Sequence[NamedSweep]) -> Iterator[str]:
+    counts = dict.fromkeys(
+        f"{facts.shared_test_rows:,} of {facts.test_rows:,} in {name}"
+        for sweep in sweeps
+        for name, facts in sweep.manifest.tasks.items()
+        if facts.shared_test_rows
+    )
+    if counts:
+        yield (
+            "Some test rows are also in the training or validation data (data.overlap: keep), "
+            f"which flatters the scores: {listed(list(counts))}."
+        )
 
 
 def _tuned_on_old_data(sweeps: Sequence[NamedSweep]) -> Iterator[str]:

@@ -15,6 +15,7 @@ _NO_BEARING_ON_RESULTS: dict[str, Any] = {
         True,
     ),
     "backbone": {"model", "revision", "precision"},
+    "data": {"overlap"},  # the rows' digests show whether it made a difference
     "tasks": {"__all__": {"hub", "hub_config", "train", "validation", "test", "local", "download"}},
 }
 
@@ -28,6 +29,7 @@ class TaskFacts(BaseModel):
     labelled_rows: int  # distinct training and validation rows over all seeds, the search's too
     digest: str  # of the rows that were used
     commonest_score: float | None = None  # on the test rows, of always answering training's commonest class
+    shared_test_rows: int = 0  # those whose text is also in the training or validation source
     findings: list[str] = []  # what the checks of the data noticed
 
 

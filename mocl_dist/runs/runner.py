@@ -19,9 +19,9 @@ from mocl_dist.errors import AbandonedError
 from mocl_dist.learning.config import Epoch
 from mocl_dist.learning.gaussian import statistics_of
 from mocl_dist.learning.inputs import Examples, Inputs
-from mocl_dist.learning.metrics import Metric, labels_of, routed_scores
 from mocl_dist.learning.predicting import Predictions, Predictor, decoder
 from mocl_dist.learning.routing import route
+from mocl_dist.learning.scoring import Scorer
 from mocl_dist.learning.task import Task
 from mocl_dist.learning.trainer import Trainer
 from mocl_dist.learning.weights import TaskWeights, named, pack, part
@@ -82,7 +82,7 @@ class JobRunner:
             "routed_task": pa.array(predictions.tasks, pa.string()),
         }
         test = self._test_examples(job)
-        scores = self._metric(test).row_scores(labels_of(test.rows), predictions.labels)
+        scores = self._scorer(test).row_scores(predictions.labels)
         pq.write_table(
             pa.table(columns | ({} if scores is None else {"score": pa.array(scores, pa.float64())})), file
         )
@@ -146,11 +146,11 @@ class JobRunner:
 
     def _score_known(self, job: KnownJob) -> tuple[Predictions, dict[str, Any]]:
         lineage, test = self._load(job.lineage), self._test_examples(job)
-        predictions, metric = self.predictor.with_lineage(lineage, test.task, test.inputs), self._metric(test)
+        predictions = self.predictor.with_lineage(lineage, test.task, test.inputs)
         weights = self.predictor.method_of(lineage[-1].config).mixing_weights(lineage, test.inputs)
         kept = [stage.config.task.name for stage in lineage if stage.module]
         return predictions, {
-            "scores": {metric.name: float(metric.score(labels_of(test.rows), predictions.labels))},
+            "scores": {test.task.metric: self._scorer(test).score(predictions.labels)},
             "weights": None if weights is None else dict(zip(kept, weights.mean(0).tolist(), strict=True)),
         }
 
@@ -165,7 +165,7 @@ class JobRunner:
         predictions = route(self.predictor, job.router, job.traits, stages, test.inputs, ready)
         home = predictions.tasks == test.task.name
         return predictions, {
-            "scores": routed_scores(self._metric(test), labels_of(test.rows), predictions.labels, home),
+            "scores": self._scorer(test).routed_scores(predictions.labels, home),
             "routes": Counter(predictions.tasks).most_common(),
         }
 
@@ -175,8 +175,8 @@ class JobRunner:
         data = pack(named("statistics", statistics_of(self._examples(spec, spec.train))))
         return self.store.put(spec.statistics_key, "statistics.safetensors", data, {})
 
-    def _metric(self, examples: Examples) -> Metric:
-        return self.predictor.registry.metric(examples.task.metric)
+    def _scorer(self, examples: Examples) -> Scorer:
+        return Scorer(self.predictor.registry, examples.task, examples.rows)
 
     def _test_examples(self, job: KnownJob | RoutedJob) -> Examples:
         return self._examples(

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     Field,
@@ -138,5 +138,6 @@ class DataSpec(Section):
     test_rows: PositiveInt | None = None
     validation_share: Share = 0.1  # of the training file, without a validation file or a size
     test_share: Share = 0.2  # of the training file, without a test file
+    overlap: Literal["drop", "keep"] = "drop"  # rows that are trained on, and also validated or tested on
     field_names: bool = True  # "title: ... content: ...", or only the values
     chat_template: bool = False  # a decoder-only model gets each row as a user's turn in its own chat format

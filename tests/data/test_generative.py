@@ -48,7 +48,7 @@ def tokenizers(tmp_path_factory):
 @pytest.fixture
 def prepare(tokenizers):
     def run(rows=ROWS, family="decoder", data=None, tokenizer=None, max_length=64, **fields):
-        data = DataSpec(**data or {})
+        data = DataSpec(overlap="keep", **data or {})
         source = pa.Table.from_pylist(rows) if isinstance(rows, list) else rows
         task = load_task("topic", TaskSpec(train=source, **fields), data)
         return prepare_task(task, data, {0: None}, tokenizer or tokenizers[family], max_length, family)
@@ -144,6 +144,27 @@ def test_a_prompt_and_its_answer_are_the_tokens_of_the_whole_text(prepare, layou
     task = prepare(tokenizer=tokenizer, **settings)
     assert [*next(iter(task.test.tokens)), *task.info.label_tokens[task.test.labels[0]]] == expected
     test = prepare(tokenizer=tokenizer, target="label", **settings).test
+    assert [*next(iter(test.tokens)), *next(iter(test.targets))] == expected
+
+
+@pytest.mark.parametrize("lead", ["", " ", "\n"])  # as Phi-4 has it, and Llama 2
+def test_an_answer_starts_as_the_chat_template_spells_an_assistants_turn(prepare, lead):
+    tokenizer = byte_pairs()
+    tokenizer.chat_template = (
+        "<s>{{ messages[0].content }}<s>{% for turn in messages[1:] %}"
+        + lead
+        + "{{ turn.content }}</s>{% endfor %}"
+    ).replace("\n", "{{ '\\n' }}")
+    turns = [{"role": "user", "content": "text: the cat 0"}, {"role": "assistant", "content": "the"}]
+    expected = tokenizer.apply_chat_template(turns)["input_ids"]
+    settings = {
+        "tokenizer": tokenizer,
+        "data": {"chat_template": True},
+        "test": pa.Table.from_pylist(ROWS[:1]),
+    }
+    task = prepare(**settings)
+    assert [*next(iter(task.test.tokens)), *task.info.label_tokens[task.test.labels[0]]] == expected
+    test = prepare(target="label", **settings).test
     assert [*next(iter(test.tokens)), *next(iter(test.targets))] == expected
 
 

@@ -17,7 +17,7 @@ FRAME = pd.DataFrame(
 
 
 def load(spec):
-    return load_task("topic", spec, DataSpec())
+    return load_task("topic", spec, DataSpec(overlap="keep"))
 
 
 def test_each_kind_of_table_gives_the_rows_of_its_file(tmp_path, offline_datasets):

@@ -56,7 +56,9 @@ def test_amazon_counts_stars_from_one_and_may_lack_a_title(tmp_path, offline_dat
     rows = offline_datasets.Dataset.from_dict(columns)
     hub = hub_folder(tmp_path / "hub", {"train": rows, "test": rows})
     source = load_sweep("mtl5_t5").tasks["amazon"].model_copy(update={"hub": hub})
-    assert load_task("amazon", source, DataSpec()).test.select(["row", "text", "label"]).to_pydict() == {
+    assert load_task("amazon", source, DataSpec(overlap="keep")).test.select(
+        ["row", "text", "label"]
+    ).to_pydict() == {
         "row": [0, 1],
         "text": ["content: a", "title: t content: b"],
         "label": ["terrible", "wonderful"],

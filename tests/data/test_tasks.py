@@ -14,7 +14,7 @@ SHOWN = ["row", "text", "label"]
 
 
 def load(data=None, **fields):
-    return load_task("topic", TaskSpec(**fields), data or DataSpec(field_names=False))
+    return load_task("topic", TaskSpec(**fields), data or DataSpec(field_names=False, overlap="keep"))
 
 
 def test_a_share_of_each_class_is_held_out(write_csv):

@@ -2,7 +2,11 @@ import numpy as np
 import pytest
 from rouge_score.rouge_scorer import RougeScorer
 
-from mocl_dist.learning.metrics import routed_scores
+from mocl_dist.data.rows import Rows, TaskInfo
+from mocl_dist.data.tokens import Tokens
+from mocl_dist.errors import InputError
+from mocl_dist.learning.metrics import Accuracy
+from mocl_dist.learning.scoring import Scorer
 from mocl_dist.registry import Registry
 
 metric = Registry().metric
@@ -10,6 +14,23 @@ metric = Registry().metric
 
 def texts(*values):
     return np.fromiter(values, object, len(values))
+
+
+def scorer_of(name, labels):
+    names, numbers = np.unique(labels, return_inverse=True)
+    rows = Rows(Tokens.of([[1]] * len(labels)), numbers, tuple(names), "")
+    return Scorer(Registry(), TaskInfo("topic", rows.names, rows.names, (), name), rows)
+
+
+@pytest.mark.parametrize("value", [87.5, -0.2, float("nan"), float("inf"), None, "high"])
+def test_a_value_outside_0_to_1_is_an_error_that_names_the_metric(monkeypatch, value):
+    labels = texts(*"ab")
+    monkeypatch.setattr(Accuracy, "score", lambda *_: value)
+    monkeypatch.setattr(Accuracy, "row_scores", lambda *_: [0.5, value])
+    scorer = scorer_of("accuracy", labels)
+    for score in (scorer.score, scorer.row_scores):
+        with pytest.raises(InputError, match=r'the metric "accuracy" gave .* on "topic"; it must give'):
+            score(labels)
 
 
 def test_classification_metrics_match_values_worked_out_by_hand():
@@ -21,7 +42,7 @@ def test_classification_metrics_match_values_worked_out_by_hand():
         "macro_f1": ((0.8 + 0.5 + 1) / 3, (0.5 + 0.5 + 1) / 3),
     }
     for name, (score, strict) in expected.items():
-        found = routed_scores(metric(name), labels, predicted, home)
+        found = scorer_of(name, labels).routed_scores(predicted, home)
         assert found == pytest.approx({name: score, "strict": strict, "routing": 4 / 6})
 
 

@@ -14,10 +14,10 @@ from tests.support.tasks import write_task
 
 UNCHANGED = [
     *("search", "default_space", "variants", "plugin", "baselines", "pairs", "chat"),
-    *("long_pairs", "overlap", "generative", "decoder", "templates"),
+    *("long_pairs", "generative", "decoder", "templates"),
 ]
 # A corrected default changes what these compute. For each, the tasks whose stages are trained again.
-CHANGED = {}
+CHANGED = {"overlap": {"moods"}}
 
 
 @pytest.fixture
@@ -64,6 +64,13 @@ def test_a_changed_sweep_trains_only_what_changed_and_keeps_its_old_results(rele
     stored = {row["stage"] for row in before["runs"]}
     assert {row["task"] for row in rows(folder, "runs") if row["stage"] not in stored} == tasks
     assert {table: rows(folder / "earlier" / "1", table) for table in before} == before
+
+
+def test_a_sweep_that_keeps_its_shared_rows_trains_nothing_and_its_report_counts_them(released, capsys):
+    folder = released / "out" / "overlap"
+    run_sweep(released / "overlap.yaml", ["data.overlap=keep"], out=released / "out", workers=0)
+    assert summary(folder)["stages_trained"] == 0 and not list(folder.rglob("earlier"))
+    assert "10 of 22 in moods" in mocl(capsys, "report", folder, "--format", "markdown")
 
 
 @pytest.mark.parametrize("name", ["variants", "plugin", "baselines", "pairs", "chat"])

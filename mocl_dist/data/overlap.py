@@ -1,0 +1,75 @@
+"""Rows whose text stands in two splits. A score on such a row measures memory, not learning."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mocl_dist.data.checks import counted, first_rows
+from mocl_dist.errors import InputError
+
+# The first of each pair gives way to the second. Validation is cleared of test rows before training is
+# cleared of validation rows, since some benchmarks publish their test file as the validation file too.
+_PAIRS = (("train", "test"), ("validation", "test"), ("train", "validation"))
+_NOUNS = {"train": "training", "validation": "validation", "test": "test"}
+_SOURCES = {
+    "train": "the training source",
+    "validation": "the validation source, which chooses the epochs and trials",
+}
+
+
+def is_shared(table: pa.Table, other: pa.Table) -> np.ndarray:
+    """For each row of `table`, whether `other` holds its text too."""
+    texts = other["text"]
+    if len(other) > len(table):  # only the smaller side is hashed: a source can hold millions of texts
+        texts = texts.filter(pc.is_in(texts, table["text"].combine_chunks()))
+    return np.asarray(pc.is_in(table["text"], texts.combine_chunks()), bool)
+
+
+def drop_shared(sources: Mapping[str, pa.Table], findings: list[str]) -> dict[str, pa.Table]:
+    """The sources by split, as if they had never held the shared rows. Adds to `findings`."""
+    tables = dict(sources)
+    for split, scored in _PAIRS:
+        if split not in tables or scored not in tables:
+            continue
+        table, shared = tables[split], is_shared(tables[split], tables[scored])
+        if not shared.any():
+            continue
+        finding = (
+            f"left out {shared.sum():,} of {counted(len(table), f'{_NOUNS[split]} row')} whose text is also "
+            f"in the {scored} source ({first_rows(table.filter(shared))})"
+        )
+        left = tables[split] = table.filter(~shared)
+        if split == "validation" and not len(left):
+            del tables[split]
+            finding += ", so validation rows are drawn from the training source"
+        elif split == "train" and _count_labels(left) < min(2, _count_labels(table)):
+            raise InputError(
+                f"{shared.sum():,} of {counted(len(table), 'training row')} are also in the {scored} source, "
+                f"which leaves too few to train on; delete `{scored}` to have its rows held out of the "
+                "training source, or set data.overlap=keep"
+            )
+        findings.append(finding)
+    return tables
+
+
+def _count_labels(table: pa.Table) -> int:
+    return len(pc.unique(table["label"]))
+
+
+def describe_shared(sources: Mapping[str, pa.Table]) -> Iterator[str]:
+    """What `data.overlap: keep` leaves in."""
+    for split, scored in _PAIRS:
+        if split in sources and scored in sources:
+            table = sources[scored]
+            if len(rows := table.filter(is_shared(table, sources[split]))):
+                yield (
+                    f"{len(rows):,} of {counted(len(table), f'{scored} row')} hold a text that is also in "
+                    f"{_SOURCES[split]} ({first_rows(rows)})"
+                )
+
+
+def count_shared_test_rows(sources: Mapping[str, pa.Table]) -> int:
+    others = [table for split, table in sources.items() if split != "test"]
+    return int(is_shared(sources["test"], pa.concat_tables(others)).sum())

@@ -1,0 +1,55 @@
+"""A task's metric, applied to its rows."""
+
+from typing import Any
+
+import numpy as np
+
+from mocl_dist.data.rows import Rows, TaskInfo
+from mocl_dist.errors import InputError
+from mocl_dist.registry import Registry
+
+ROUNDING = 1e-6  # a cosine or a sum of shares may pass 1 by this much
+
+
+class Scorer:
+    """Every score passes through here, so that no table or search gets one that is outside 0 to 1."""
+
+    def __init__(self, registry: Registry, task: TaskInfo, rows: Rows) -> None:
+        self._task, self._metric = task, registry.metric(task.metric)
+        references = rows.references
+        self.labels = rows.label_names() if references is None else np.fromiter(references, object, len(rows))
+
+    def score(self, predictions: np.ndarray) -> float:
+        return float(self._checked(self._metric.score(self.labels, predictions), ()))
+
+    def row_scores(self, predictions: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray | None:
+        """Of the given `rows`, by default all. None if the metric is not a mean over rows."""
+        labels = self.labels if rows is None else self.labels[rows]
+        scores = self._metric.row_scores(labels, predictions)
+        return None if scores is None else self._checked(scores, labels.shape)
+
+    def upper_bound(self, predictions: np.ndarray, scored: np.ndarray) -> float:
+        return self._metric.upper_bound(self.labels, predictions, scored)
+
+    def routed_scores(self, predictions: np.ndarray, home: np.ndarray) -> dict[str, float]:
+        """`home` marks the rows that went to their own task. `strict` counts all others as wrong."""
+        return {
+            self._task.metric: self.score(predictions),
+            "strict": self.score(np.where(home, predictions, "")),
+            "routing": float(home.mean()),
+        }
+
+    def _checked(self, result: Any, shape: tuple[int, ...]) -> np.ndarray:
+        try:
+            scores = np.asarray(result, float).reshape(shape)
+        except (TypeError, ValueError):
+            wanted = "a number for each row" if shape else "one number"
+            raise self._error(f"{result!r:.60}", wanted) from None
+        is_valid = (scores >= -ROUNDING) & (scores <= 1 + ROUNDING)
+        if not is_valid.all():
+            raise self._error(f"{scores[~is_valid][0]:g}", "a score from 0 to 1")
+        return scores
+
+    def _error(self, found: str, wanted: str) -> InputError:
+        task = self._task
+        return InputError(f'the metric "{task.metric}" gave {found} on "{task.name}"; it must give {wanted}')
