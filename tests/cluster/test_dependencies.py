@@ -3,19 +3,17 @@
 import ast
 import re
 import sys
-import tomllib
 from importlib.metadata import packages_distributions, version
 from pathlib import Path
 
-from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from tests.install.lowest_versions import REQUIREMENTS, lowest_version
+
 ROOT = Path(__file__).parents[2]
 SOURCES = sorted(ROOT.glob("mocl_dist/**/*.py"))
-PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-EXTRAS = [each for name, extra in PROJECT["optional-dependencies"].items() if name != "dev" for each in extra]
-DECLARED = {canonicalize_name(each.name): each for each in map(Requirement, PROJECT["dependencies"] + EXTRAS)}
+DECLARED = {canonicalize_name(each.name): each for each in REQUIREMENTS}
 
 
 def imports(path):
@@ -34,6 +32,15 @@ def test_every_package_that_is_imported_is_declared():
     assert {
         module for module in modules if not DECLARED.keys() & map(canonicalize_name, providers[module])
     } == set()
+
+
+def test_every_dependency_has_a_lower_bound_that_the_pinned_version_meets():
+    pins = re.findall(r"^(\S+)==(\S+)", (ROOT / "constraints.txt").read_text(), re.MULTILINE)
+    pinned = {canonicalize_name(name): Version(number) for name, number in pins}
+    assert all(map(lowest_version, REQUIREMENTS))
+    assert [
+        name for name, each in DECLARED.items() if name in pinned and pinned[name] not in each.specifier
+    ] == []
 
 
 def test_rays_private_names_are_in_one_file_and_no_untested_release_is_allowed():
