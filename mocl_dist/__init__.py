@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from mocl_dist.errors import InputError, WorkError
+from mocl_dist.systems import unsupported_system
 
 if TYPE_CHECKING:
     from mocl_dist.driver.sweeping import run_sweep
@@ -19,4 +20,6 @@ def __getattr__(name: str) -> Any:
     # Late imports keep `import mocl_dist` instant, and `load_results` free of Ray and PyTorch.
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if problem := unsupported_system():
+        raise InputError(problem)
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -24,6 +24,7 @@ from mocl_dist.commands.report import report
 from mocl_dist.commands.status import status
 from mocl_dist.commands.sweep import sweep
 from mocl_dist.errors import InputError, WorkError
+from mocl_dist.systems import unsupported_system
 
 SETTINGS: dict[str, Any] = {
     "add_completion": False,
@@ -64,6 +65,9 @@ def sweep_main() -> None:
 
 
 def _run(command: typer.Typer, name: str) -> None:
+    if problem := unsupported_system():
+        print(f"error: {problem}", file=sys.stderr)
+        sys.exit(2)
     stop = _Stop()
     try:
         stop.listen()

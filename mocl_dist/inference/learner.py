@@ -14,6 +14,7 @@ import torch
 
 from mocl_dist.backbones.identity import ModelId, load_tokenizer, require_module, require_room
 from mocl_dist.backbones.loading import load_backbone
+from mocl_dist.backbones.nvidia import count_nvidia_gpus, cuda_problem
 from mocl_dist.data.prepare import prepare_task, tokenize_rows
 from mocl_dist.data.prompts import keeps_cue
 from mocl_dist.data.tasks import load_task
@@ -42,8 +43,14 @@ class Learner:
     """Get one from `Learner.load`."""
 
     def __init__(
-        self, export: Export, model: ModelId, predictor: Predictor, stages: list[TaskWeights]
+        self,
+        export: Export,
+        model: ModelId,
+        predictor: Predictor,
+        stages: list[TaskWeights],
+        fell_back_to_cpu: bool = False,
     ) -> None:
+        self._fell_back_to_cpu = fell_back_to_cpu  # nobody asked for the CPU, but PyTorch offered no GPU
         self._export, self._model, self._predictor, self._stages = export, model, predictor, stages
         self._traits = traits_of(predictor.registry, export.method)
 
@@ -64,12 +71,15 @@ class Learner:
         export, weights = read_export(folder)
         registry = registry_for(export, folder, plugins)
         offered = ["cuda", "cpu"] if torch.cuda.is_available() else ["cpu"]
+        fell_back_to_cpu = not device and "cuda" not in offered
         device = device or offered[0]
         if device not in offered:
             raise InputError(f'device: "{device}" is not available here; {nearest(device, offered)}')
         model = find_backbone(export, device, backbone)
         predictor = Predictor(load_backbone(model, device), decoder(model), registry)
-        return cls(export, model, predictor, load_stages(export, weights, folder, predictor))
+        return cls(
+            export, model, predictor, load_stages(export, weights, folder, predictor), fell_back_to_cpu
+        )
 
     @property
     def tasks(self) -> list[str]:
@@ -113,6 +123,11 @@ class Learner:
         `train` is a file, a pandas or Arrow table, or a `datasets.Dataset`. `settings` are fields of a sweep
         file's `params`, `data` or task: `lr=0.02, validation="dev.csv"`, or `target=` in place of `label`.
         """
+        if self._fell_back_to_cpu and count_nvidia_gpus() and (problem := cuda_problem()):
+            raise InputError(
+                f"{problem}. To train on the CPU instead, put CUDA_VISIBLE_DEVICES= before the command, or "
+                'give Learner.load device="cpu"'
+            )
         export, last, registry = self._export, self._export.tasks[-1], self._predictor.registry
         if not task or task in self.tasks:
             raise InputError(f'task: "{task}" is taken or empty; the model has {", ".join(self.tasks)}')
@@ -212,7 +227,8 @@ class Learner:
 
 
 def _train(task: Task) -> TrainResult:
-    with torch.random.fork_rng():  # training seeds the global generator, which is the caller's
+    # Training seeds the global generators, which are the caller's. A GPU that cannot be used has none.
+    with torch.random.fork_rng(devices=None if torch.cuda.is_available() else []):
         trainer = Trainer(task)
         while not trainer.done:
             epoch = trainer.run_epoch()

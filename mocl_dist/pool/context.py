@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from mocl_dist.backbones.nvidia import cuda_problem
 from mocl_dist.data.rows import Rows
 from mocl_dist.errors import InputError, WorkError
 from mocl_dist.runs.jobs import Job, RunnerSetup, Watcher
@@ -45,19 +46,8 @@ def require_shared(proof: Proof) -> None:
 
 
 def require_device(device: str) -> None:
-    import torch
-
-    if device != "cuda":
-        return
-    try:
-        torch.cuda.init()  # `is_available` would keep the reason to itself
-    except (RuntimeError, AssertionError) as error:
-        reason = " ".join(str(error).split()).rstrip(".")
-        raise InputError(
-            f"workers.device: PyTorch {torch.__version__} cannot use a GPU on {socket.gethostname()}: "
-            f"{reason}. Its CUDA 13 build needs driver 580 or later: "
-            "update the driver, install the CUDA 12 build (see docs/cluster.md), or set workers.device=cpu"
-        ) from None
+    if device == "cuda" and (problem := cuda_problem()):
+        raise InputError(f"workers.device: {problem}. To train on the CPU instead, set workers.device=cpu")
 
 
 def open_job_runner(setup: RunnerSetup, store: Store, find_rows: Callable[[str], Rows]) -> Runner:

@@ -6,6 +6,7 @@ And that process sees its standard input close however the driver ends, `kill -9
 
 import logging
 import os
+import resource
 import secrets
 import shutil
 import signal
@@ -31,6 +32,8 @@ READY = "address="
 LABEL = "mocl-dist/embedded"  # of its node
 ATTEMPTS = 2
 MOST_PRESTARTED = 4  # Ray starts a process for each core ahead of any work, and a sweep uses only a few
+# Ray asks for 65,536. Some Macs refuse more than 10,240, whatever their hard limit says.
+OPEN_FILES = 10_240 if sys.platform == "darwin" else 65_536
 # Ray's own deadlines are too short for a busy machine.
 PATIENCE = {
     "RAY_raylet_start_wait_time_s": "120",
@@ -107,19 +110,25 @@ def _scratch_home(scratch: Path) -> Path:
     return home
 
 
+def _raise_open_file_limit() -> None:
+    """Ray holds sockets between all its processes, which inherit a shell's limit of 256 or 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):  # a small sweep fits in the limit as it is
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, OPEN_FILES)), hard))
+
+
 def _hold() -> None:
     def stop_with_the_driver() -> None:
         sys.stdin.read()
         os.kill(os.getpid(), signal.SIGTERM)  # its handler runs in the main thread, so it halts a start too
 
-    # Not TMPDIR: Ray's sockets go here, and their paths may have at most 107 bytes.
-    scratch = Path(
-        tempfile.mkdtemp(prefix="mocl-", dir=os.getenv("RAY_TMPDIR", "/tmp" if os.name == "posix" else None))
-    )
+    # Not TMPDIR: Ray's sockets go here, and their paths may have at most 107 bytes, or 103 on a Mac.
+    scratch = Path(tempfile.mkdtemp(prefix="mocl-", dir=os.getenv("RAY_TMPDIR", "/tmp")))
     signal.signal(signal.SIGTERM, lambda *_: _end(scratch))
     (watch := threading.Thread(target=stop_with_the_driver)).start()
     try:
         os.environ["HOME"] = str(_scratch_home(scratch))
+        _raise_open_file_limit()
         from mocl_dist.pool.ray_internals import start_bare_node
 
         node = start_bare_node(str(scratch), {LABEL: "true"})

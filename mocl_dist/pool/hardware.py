@@ -1,16 +1,18 @@
 """What the cluster has, and from that what each worker asks for and how many there are."""
 
-import ctypes
 import logging
 import math
 import os
+import re
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 import psutil
 
+from mocl_dist.backbones.nvidia import count_nvidia_gpus
 from mocl_dist.errors import InputError
 from mocl_dist.pool import embedded
+from mocl_dist.pool.context import require_device
 from mocl_dist.spec.workers import WorkersSpec
 
 log = logging.getLogger(__name__)
@@ -18,6 +20,8 @@ log = logging.getLogger(__name__)
 Resources = dict[str, float]
 ACCELERATOR = "accelerator_type:"
 CARDS_WITHOUT_BF16 = {"K80", "M60", "P4", "P40", "P100", "V100", "T4"}
+# Ray counts the GPUs of AMD, Intel, MetaX and Apple ("M3-Pro") as "GPU" too. Only their types differ.
+OTHER_MAKERS = re.compile(r"(AMD-|Intel-|MX).*|M\d(-\w+)?|Apple-Silicon")
 NODE_GROUP = "ray.io/node-group"  # the label that KubeRay and Ray's cluster launcher give their nodes
 HOW_TO_WAIT = "set workers.device (or MOCL_DIST_DEVICE) to cuda or cpu, and the sweep waits for such nodes"
 MOST_CPU_THREADS = 4  # beyond this, more workers gain more than more threads
@@ -28,16 +32,16 @@ class Cluster:
     nodes: list[Resources]
     # Whether nodes may yet join. Ray does not tell which kinds an autoscaler could add.
     growth: Literal["never", "by hand", "autoscaled"] = "never"
-    local_bf16: bool | None = None  # of this machine's card, when the cluster is this machine
+    local_gpus: int | None = None  # NVIDIA's, as the driver counts them, when the cluster is this machine
 
     @classmethod
     def of_this_machine(cls) -> Self:
         from mocl_dist.pool.ray_internals import local_accelerator_type, local_cpus
 
-        cards = _local_cards()
-        node = {"CPU": local_cpus(), "GPU": len(cards), "memory": psutil.virtual_memory().total * 0.7}
-        node |= {f"{ACCELERATOR}{local_accelerator_type()}": 1} if cards else {}
-        return cls([node], "never", all(cards) if cards else None)
+        gpus = count_nvidia_gpus()
+        node = {"CPU": local_cpus(), "GPU": gpus, "memory": psutil.virtual_memory().total * 0.7}
+        node |= {f"{ACCELERATOR}{local_accelerator_type()}": 1} if gpus else {}
+        return cls([node], "never", gpus)
 
     @classmethod
     def of_ray(cls) -> Self:
@@ -50,20 +54,32 @@ class Cluster:
         )
         if NODE_GROUP in labels:
             return cls(nodes, "autoscaled")
-        cards = _local_cards() if len(nodes) == 1 and nodes[0].get("GPU") else []
-        return cls(nodes, "never" if embedded.LABEL in labels else "by hand", all(cards) if cards else None)
+        if embedded.LABEL in labels:
+            return cls(nodes, "never", count_nvidia_gpus())
+        # A cluster may hide its GPUs from a job's driver, so seeing none here proves nothing.
+        seen = count_nvidia_gpus() if len(nodes) == 1 and nodes[0].get("GPU") else 0
+        return cls(nodes, "by hand", seen or None)
+
+    def has_nvidia_gpus(self) -> bool:
+        if self.local_gpus is not None:
+            return self.local_gpus > 0
+        with_gpus = (node for node in self.nodes if node.get("GPU"))
+        return any(not any(map(OTHER_MAKERS.fullmatch, _card_types(node))) for node in with_gpus)
 
 
-def _local_cards() -> list[bool]:
-    """For each usable card here, whether it has bf16. A card's name may not tell: many are only "RTX"."""
-    try:
-        ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
-    except OSError:  # no driver, so the seconds of importing PyTorch can be saved
-        return []
+def _card_types(resources: Resources) -> list[str]:
+    return [name.removeprefix(ACCELERATOR) for name in resources if name.startswith(ACCELERATOR)]
+
+
+def _local_bf16() -> list[bool]:
+    """For each card here, whether it has bf16. A card's name may not tell: many are only "RTX".
+
+    Raises InputError if PyTorch cannot use the cards.
+    """
+    require_device("cuda")
     import torch
 
-    cards = range(torch.cuda.device_count() if torch.cuda.is_available() else 0)
-    return [torch.cuda.get_device_capability(card)[0] >= 8 for card in cards]
+    return [torch.cuda.get_device_capability(card)[0] >= 8 for card in range(torch.cuda.device_count())]
 
 
 @dataclass(frozen=True)
@@ -76,7 +92,7 @@ class WorkerResources:
     elastic: bool  # nobody fixed the number of workers, so it follows the cluster
 
     def actor_options(self) -> dict[str, Any]:
-        cards = [name.removeprefix(ACCELERATOR) for name in self.request if name.startswith(ACCELERATOR)]
+        cards = _card_types(self.request)
         options = {"num_cpus": self.request["CPU"], "num_gpus": self.request.get("GPU", 0)}
         return options | ({"accelerator_type": cards[0]} if cards else {})
 
@@ -89,9 +105,11 @@ def worker_resources(
 ) -> WorkerResources:
     workers = workers or _count_from_environment("MOCL_DIST_WORKERS")
     asked = _asked_device(spec)
-    device = asked or ("cuda" if any(node.get("GPU") for node in cluster.nodes) else "cpu")
+    device = asked or ("cuda" if cluster.has_nvidia_gpus() else "cpu")
     if not asked and device == "cpu" and cluster.growth == "autoscaled":
         raise InputError(f"workers.device: this cluster has no GPU now, but may get some; {HOW_TO_WAIT}")
+    if not asked and device == "cpu" and any(node.get("GPU") for node in cluster.nodes):
+        log.info("only NVIDIA's GPUs are supported, and none is visible, so the workers use the CPU")
     if device == "cuda":
         request = {"CPU": spec.gpu_share, "GPU": spec.gpu_share}
         request |= {f"{ACCELERATOR}{spec.accelerator_type}": 0.001} if spec.accelerator_type else {}
@@ -99,6 +117,8 @@ def worker_resources(
     else:
         threads, request, count = _share_cpus(cluster.nodes, workers, model_bytes)
     hosts = [node for node in cluster.nodes if capacity([node], request)]
+    # First, since a broken driver also hides its cards from Ray, and the driver is then the cause to name.
+    bf16 = device == "cuda" and _have_bf16(cluster, [*hosts, request])
     if not hosts:
         lack = (
             f"a worker needs {_describe(request)}, and no node offers that (the nodes have: "
@@ -110,18 +130,22 @@ def worker_resources(
             raise InputError(f"{lack}. If nodes will join, {HOW_TO_WAIT}")
         wanted = f"{workers} workers" if workers else "one worker (--workers asks for more)"
         log.warning("%s. The sweep will wait for nodes to join, for %s", lack, wanted)
-    cards = {name.removeprefix(ACCELERATOR) for node in [*hosts, request] for name in node}
-    bf16 = not cards & CARDS_WITHOUT_BF16 if cluster.local_bf16 is None else cluster.local_bf16
     elastic = workers is None and (device == "cuda" or count == capacity(cluster.nodes, request))
-    return WorkerResources(device, device == "cuda" and bf16, max(count, 1), threads, request, elastic)
+    return WorkerResources(device, bf16, max(count, 1), threads, request, elastic)
+
+
+def _have_bf16(cluster: Cluster, hosts: list[Resources]) -> bool:
+    if cluster.local_gpus:
+        return all(_local_bf16())
+    return CARDS_WITHOUT_BF16.isdisjoint(card for host in hosts for card in _card_types(host))
 
 
 def in_process_resources(spec: WorkersSpec) -> WorkerResources:
     asked = _asked_device(spec)
-    cards = [] if asked == "cpu" else _local_cards()
-    device = asked or ("cuda" if cards else "cpu")
+    uses_a_gpu = asked != "cpu" and count_nvidia_gpus() > 0
+    device = asked or ("cuda" if uses_a_gpu else "cpu")
     threads = _count_from_environment("OMP_NUM_THREADS") or psutil.cpu_count(logical=False) or 1
-    return WorkerResources(device, any(cards[:1]), 1, threads, {}, elastic=False)
+    return WorkerResources(device, uses_a_gpu and _local_bf16()[0], 1, threads, {}, elastic=False)
 
 
 def _asked_device(spec: WorkersSpec) -> str | None:
@@ -166,7 +190,5 @@ def _count_from_environment(name: str) -> int | None:
 
 def _describe(resources: Resources) -> str:
     amounts = [f"{resources[name]:g} {name}" for name in ("GPU", "CPU") if resources.get(name)]
-    cards = [
-        f"of type {name.removeprefix(ACCELERATOR)}" for name in resources if name.startswith(ACCELERATOR)
-    ]
+    cards = [f"of type {card}" for card in _card_types(resources)]
     return " ".join([", ".join(reversed(amounts)) or "no CPU or GPU", *cards])

@@ -94,3 +94,23 @@ def test_a_cluster_of_cpus_that_was_started_by_hand_needs_no_asking():
 def test_a_request_that_this_machine_cannot_meet_is_refused(nodes, spec):
     with pytest.raises(InputError, match="no node offers that"):
         with_resources(nodes, **spec)
+
+
+@pytest.mark.parametrize("card", ["M1", "M3-Pro", "AMD-Instinct-MI300X-OAM", "Intel-GPU-Max-1550", "MXC500"])
+def test_another_makers_gpu_is_used_only_when_asked_for(card, caplog):
+    node = {"CPU": 8, "GPU": 1, f"accelerator_type:{card}": 1, "memory": 16e9}
+    with caplog.at_level("INFO", "mocl_dist"):
+        chosen = with_resources([node], "by hand")
+    assert (chosen.device, chosen.bf16, chosen.actor_options()["num_gpus"]) == ("cpu", False, 0)
+    assert "the workers use the CPU" in caplog.text
+    assert with_resources([node], "by hand", device="cuda").device == "cuda"
+
+
+@pytest.mark.parametrize("card", ["M60", "T4", "GeForce-RTX-5090", "GeForce-MX450", "RTX-PRO-6000"])
+def test_nvidias_gpus_are_used(card):
+    assert with_resources([{"CPU": 8, "GPU": 1, f"accelerator_type:{card}": 1}], "by hand").device == "cuda"
+
+
+def test_on_this_machine_the_driver_decides_whatever_ray_calls_the_gpu():
+    unnamed = Cluster([{"CPU": 8, "GPU": 1, "memory": 16e9}], local_gpus=0)
+    assert worker_resources(unnamed, WorkersSpec(), None, 2e8).device == "cpu"

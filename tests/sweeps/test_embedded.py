@@ -1,5 +1,7 @@
+import resource
 import sys
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import psutil
@@ -86,3 +88,19 @@ def test_a_start_that_fails_gives_the_cause_and_advice(monkeypatch, tmp_path):
         embedded.address()
     embedded.close()
     assert "Traceback" not in str(failure.value)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells another process's limits")
+def test_rays_servers_may_open_more_files_than_the_shell_allows():
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    before = set(psutil.Process().children(recursive=True))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, hard))
+    try:
+        embedded = EmbeddedRay()
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+    with closing(embedded):
+        embedded.address()
+        started = set(psutil.Process().children(recursive=True)) - before
+        servers = [each for each in started if each.name() in ("raylet", "gcs_server")]
+        assert [each.rlimit(resource.RLIMIT_NOFILE)[0] for each in servers] == 2 * [min(hard, 65_536)]

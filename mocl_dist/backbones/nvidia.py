@@ -1,0 +1,47 @@
+"""Whether this machine has NVIDIA GPUs, and whether PyTorch can use them.
+
+These are two questions. PyTorch sees no GPU if the driver is too old for it, or if it was built without
+CUDA, and work would then go to the CPU unnoticed. So the first question is put to the driver itself.
+"""
+
+import ctypes
+import os
+import socket
+
+DRIVER = "libcuda.so.1"
+# What `cuInit` returns where the driver's library is installed without a card, as on a login node.
+STUB_LIBRARY, NO_DEVICE = 34, 100
+
+
+def count_nvidia_gpus() -> int:
+    """Those that CUDA_VISIBLE_DEVICES leaves visible. It spares the seconds of importing PyTorch."""
+    if os.getenv("CUDA_VISIBLE_DEVICES") == "":  # this must choose the CPU even if the driver is broken
+        return 0
+    try:
+        driver = ctypes.CDLL(DRIVER)
+    except OSError:
+        return 0
+    status, count = driver.cuInit(0), ctypes.c_int()
+    if status in (STUB_LIBRARY, NO_DEVICE):
+        return 0
+    if status or driver.cuDeviceGetCount(ctypes.byref(count)):
+        return 1  # a driver that fails, as after an update with no restart, cannot count its cards
+    return count.value
+
+
+def cuda_problem() -> str | None:
+    """Why PyTorch cannot use a GPU here and how to mend that, or None if it can."""
+    import torch
+
+    try:
+        torch.cuda.init()  # `is_available` would keep the reason to itself
+    except (RuntimeError, AssertionError) as error:
+        problem = f"PyTorch {torch.__version__} cannot use a GPU on {socket.gethostname()}"
+        if not torch.backends.cuda.is_built():
+            return f"{problem}: it was built without CUDA. For an NVIDIA GPU, install a CUDA build of PyTorch"
+        reason = " ".join(str(error).split()).rstrip(".")
+        return (
+            f"{problem}: {reason}. Its CUDA 13 build needs NVIDIA's driver 580 or later: update the driver, "
+            "or install the CUDA 12 build (see docs/cluster.md)"
+        )
+    return None
