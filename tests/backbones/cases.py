@@ -13,6 +13,7 @@ from mocl_dist.data.tokens import Tokens
 from mocl_dist.modules.base import ModuleKind
 from mocl_dist.modules.composition import Composition
 from mocl_dist.registry import Registry
+from tests.support.engines import skip_without
 from tests.support.inline import Inline
 from tests.support.models import tiny_bert, tiny_model, tiny_t5
 from tests.support.tasks import write_sweep
@@ -30,6 +31,7 @@ kind_named = Registry().kind
 
 
 def backbone_of(model, engine="torch", setting="resident", device="cpu"):
+    skip_without(engine)
     return FrozenBackbone(load_network(model), open_device(device), engine, setting)
 
 

@@ -22,6 +22,7 @@ from mocl_dist.spec import load_sweep
 from mocl_dist.store import Folder
 from tests.support.clusters import Nodes
 from tests.support.commands import ROOT, mocl, run
+from tests.support.engines import skip_without
 from tests.support.tasks import write_sweep
 
 HOST = socket.gethostname()
@@ -137,6 +138,7 @@ def test_an_output_place_that_cannot_be_written_is_refused(file, capsys):
 
 @pytest.mark.slow
 def test_it_passes_on_the_private_ray_with_deepspeed_and_a_plugin_file(file, tmp_path):
+    skip_without("deepspeed")
     plugin = [f"plugins=[{ROOT}/examples/sparse_mocl.py]", "methods=[sparse_mocl]"]
     said = run(["mocl-dist", "check", file, "--out", tmp_path / "out", "engine=deepspeed", *plugin])
     assert "engine deepspeed" in said and "over 3 small stages" in said and "the check passed" in said

@@ -22,6 +22,7 @@ from tests.language.sweeps import (
 )
 from tests.language.sweeps import sweep as sweep_of
 from tests.support.commands import mocl, rows, summary
+from tests.support.engines import skip_without
 from tests.support.models import teachable_llama, tiny_model, tiny_t5
 
 ORDER = ["animals", "colours"]
@@ -101,6 +102,8 @@ def test_learn_adds_a_task_and_leaves_the_others_as_they_were(swept, kind, tmp_p
     [("lora", "torch", "recompute"), ("prefix", "deepspeed", "resident"), ("lora", "deepspeed", "offload")],
 )
 def test_engines_and_the_memory_ladder_change_no_result(llama, tmp_path, monkeypatch, kind, engine, setting):
+    skip_without(engine)
+
     def run(name, **fields):
         (tmp_path / name).mkdir()
         return sweep(tmp_path / name, llama, order, params=PARAMS[kind] | {"epochs": 1}, **fields)

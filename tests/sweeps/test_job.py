@@ -7,6 +7,7 @@ from itertools import product
 
 from tests.support.clusters import Nodes
 from tests.support.commands import rows, run
+from tests.support.engines import skip_without
 from tests.support.models import WORDS
 
 LAYOUT = {"dbpedia": (14, 2), "amazon": (5, 2), "yahoo": (10, 3), "agnews": (4, 2)}  # classes, text fields
@@ -23,6 +24,7 @@ def write_mtl5(folder):
 
 
 def test_ray_job_submit_runs_mtl5_t5_with_deepspeed_and_shows_a_refused_sweep_as_failed(t5_folder, tmp_path):
+    skip_without("deepspeed")
     write_mtl5(tmp_path)
     with Nodes(MOCL_DIST_OUT=str(tmp_path / "out")) as nodes:
         nodes.head("--num-cpus=1", dashboard=True)
