@@ -77,6 +77,7 @@ class TensorBoard:
 
 class MLflow:
     def __init__(self, sweep: Sweep, run: str | None) -> None:
+        os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")  # or it reports its use to its makers
         from mlflow import MlflowClient
 
         self.client = MlflowClient()
@@ -128,16 +129,32 @@ class MLflow:
 
 class WeightsAndBiases:
     def __init__(self, sweep: Sweep, run: str | None) -> None:
+        os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # or it reports its use to its makers
         import wandb
 
         # `init` would prompt for a key, under the progress line.
         if wandb.setup().settings.mode == "online" and not wandb.login(prompt=False, verify=False):
             raise PermissionError("no API key; run `wandb login`, or set WANDB_API_KEY or WANDB_MODE=offline")
-        self.client = wandb.init(
+        try:
+            self.client = self._open(sweep, run)
+        except wandb.errors.UsageError:
+            if run is None:
+                raise
+            self.client = self._open(sweep, None)  # that run was deleted, or this is another project
+        self.run: str | None = self.client.id
+        self.client.define_metric("stages/*", step_metric="epoch")
+        self.client.define_metric("trials/*", step_metric="trial")
+
+    @staticmethod
+    def _open(sweep: Sweep, run: str | None) -> Any:
+        import wandb
+
+        return wandb.init(
             project=os.getenv("WANDB_PROJECT", PROJECT),
             name=sweep.name,
             id=run,
-            resume="allow",
+            # "allow" would make a missing run anew, and the server never takes a deleted run's id again.
+            resume="must" if run else "allow",
             reinit="create_new",  # a run of the calling program's own is left alone
             config=sweep.settings,
             # It would also upload the terminal and the command line, where a URI may hold credentials.
@@ -149,9 +166,6 @@ class WeightsAndBiases:
                 finish_timeout=FINISH_SECONDS,
             ),
         )
-        self.run: str | None = self.client.id
-        self.client.define_metric("stages/*", step_metric="epoch")
-        self.client.define_metric("trials/*", step_metric="trial")
 
     def send(self, points: Sequence[Point]) -> None:
         for point in points:

@@ -3,6 +3,7 @@
 import json
 import logging
 import socket
+import sys
 import threading
 from collections import Counter
 
@@ -15,8 +16,10 @@ from mocl_dist.store import Folder, Store
 from mocl_dist.tracking import relay
 from mocl_dist.tracking.points import Point, table_points
 from mocl_dist.tracking.trackers import TRACKERS, Sweep
-from tests.support.commands import ctrl_c_at_stage, rows, summary, wait_for
+from tests.support import commands
+from tests.support.commands import ctrl_c_at_stage, environment, rows, summary, wait_for
 from tests.support.isolation import is_isolated
+from tests.support.mock_wandb import mock_wandb
 from tests.support.tasks import write_sweep
 
 SEARCH = {"trials": 2, "sampler": "grid", "space": {"lr": [0.001, 0.05]}}
@@ -166,6 +169,42 @@ def test_wandb_without_a_key_says_so_and_asks_nothing(tmp_path, offline, monkeyp
         monkeypatch.delenv("WANDB_API_KEY", raising=False)
         with pytest.raises(PermissionError, match="wandb login"):
             TRACKERS["wandb"](Sweep("tiny", Folder.at(tmp_path), {}), None)
+
+
+def test_a_wandb_run_is_resumed_and_a_deleted_one_is_replaced(tmp_path, offline, monkeypatch, caplog):
+    def track(epochs):
+        tracking = relay.Tracking(["wandb"], Sweep("tiny", Folder.at(tmp_path), {}))
+        tracking.send(Point("stages/a", epoch, {"loss": 1.0}) for epoch in epochs)
+        tracking.close("finished")
+        assert "failed" not in caplog.text
+        return {name: [row["epoch"] for row in logged] for name, logged in server.history.items()}
+
+    with mock_wandb() as server:
+        monkeypatch.setenv("WANDB_BASE_URL", server.url)
+        monkeypatch.setenv("WANDB_MODE", "online")
+        monkeypatch.setenv("WANDB_API_KEY", 40 * "0")
+        monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+        (first,) = track([1])
+        assert track([1, 2]) == {first: [1, 2]}
+        server.deleted.add(first)
+        assert list(track([1, 2, 3]).values()) == [[1, 2], [1, 2, 3]]
+
+
+def test_neither_client_reports_to_its_makers(tmp_path, offline):
+    program = """
+from mocl_dist.store import Folder
+from mocl_dist.tracking.trackers import TRACKERS, Sweep
+
+for name in ("mlflow", "wandb"):
+    TRACKERS[name](Sweep("tiny", Folder.at("."), {}), None).close("finished")
+
+import mlflow.telemetry, wandb.env
+print("reports:", mlflow.telemetry.get_telemetry_client() is not None, wandb.env.error_reporting_enabled())
+"""
+    # MLflow also looks for signs of a test or of CI, so the process gets only what it needs.
+    needed = ("PATH", "PYTHONPATH", "MLFLOW_TRACKING_URI", "WANDB_MODE")
+    env = {name: value for name, value in environment().items() if name in needed} | {"HOME": str(tmp_path)}
+    assert "reports: False False" in commands.run([sys.executable, "-c", program], env=env)
 
 
 def test_points_that_a_tracker_refused_are_sent_again(tmp_path, monkeypatch):
