@@ -19,8 +19,10 @@ def export(
 ) -> None:
     """Save one run as a small model folder."""
     from mocl_dist.driver.exporting import export_run
+    from mocl_dist.driver.paths import folders_above
     from mocl_dist.results.variants import choose_variant
     from mocl_dist.store import Folder
 
     sweep = choose_variant(Folder.at(folder), variant)
-    print(f"wrote {model_dir}: {export_run(sweep, model_dir, method, config, order, seed)}")
+    described = export_run(sweep, model_dir, method, config, order, seed, folders_above(folder))
+    print(f"wrote {model_dir}: {described}")

@@ -19,9 +19,18 @@ from mocl_dist.store import Folder, Record, checksum
 
 
 def export_run(
-    sweep: Folder, target: Path, method: str | None, config: str | None, order: int | None, seed: int | None
+    sweep: Folder,
+    target: Path,
+    method: str | None,
+    config: str | None,
+    order: int | None,
+    seed: int | None,
+    outs: Sequence[Folder] = (),
 ) -> str:
-    """By default the first of each, and tuned if there is one: the test scores never choose."""
+    """By default the first of each, and tuned if there is one: the test scores never choose.
+
+    The stages come from the stores in `outs`, which by default are the folders above the sweep.
+    """
     manifest = read_manifest(sweep)
     spec = manifest.spec
     choices: dict[str, tuple[Any, Sequence[Any]]] = {
@@ -42,7 +51,8 @@ def export_run(
     if len(rows) < len(spec.orders[run["order"] - 1]):
         way_out = "repeat the sweep's command" + ", or add --config given" * (run["config"] == "tuned")
         raise InputError(f"{sweep}: the run with {described} has not finished; {way_out}")
-    stages = [_stage_used(sweep, row) for row in sorted(rows, key=lambda row: row["after"])]
+    outs = outs or list(sweep.parents)
+    stages = [_stage_used(sweep, outs, row) for row in sorted(rows, key=lambda row: row["after"])]
     tasks = []
     for record, weights in stages:
         trained = TypeAdapter(TrainConfig).validate_python(record.facts["recipe"])
@@ -69,13 +79,13 @@ def export_run(
     return described
 
 
-def _stage_used(sweep: Folder, row: dict[str, Any]) -> tuple[Record, bytes]:
-    """The very copy that a row of `runs` names, from the nearest store above the sweep that has it."""
-    for folder in sweep.parents:
+def _stage_used(sweep: Folder, outs: Sequence[Folder], row: dict[str, Any]) -> tuple[Record, bytes]:
+    """The very copy that a row of `runs` names, from the first store that has it."""
+    for folder in outs:
         store = store_in(folder)
         if found := store.load(row["stage"], with_checksum=row["checksum"]):
             return found[0], whole_weights(store, *found)
     raise InputError(
         f'{sweep}: no {STORE}/ beside or above it holds the stage of "{row["task"]}" that this run used; '
-        "put that folder back, or repeat the sweep's command"
+        "put that folder back, or repeat the sweep's command. If OUT/NAME is a link to it, give the link"
     )

@@ -14,6 +14,7 @@ from typing import Literal, Self
 import psutil
 
 from mocl_dist.driver.background import repeating
+from mocl_dist.driver.earlier import settle_move
 from mocl_dist.errors import InputError, StorageError, WorkError
 from mocl_dist.store import Folder
 
@@ -89,6 +90,21 @@ class Lease:
         self.require_held()
         self.write()
 
+    def take(self) -> None:
+        try:
+            self.write()
+        except StorageError:  # a half-made copy of earlier results may be what fills the disk
+            settle_move(self.folder)
+            self.write()
+
+    def release(self) -> None:
+        try:
+            self.renew()
+        except StorageError:
+            # Left as "running", it would keep out `gc` and the next sweep for as long as this process lives.
+            if (beat := Beat.read(self.folder)) and beat.token == self.token:
+                self.folder.remove(LEASE)
+
     def require_held(self) -> None:
         if self.taken_by:
             raise WorkError(f"{self.folder}: a driver on {self.taken_by} has taken over this sweep")
@@ -99,7 +115,7 @@ def holding(folder: Folder) -> Iterator[Lease]:
     lease = Lease(folder)
     try:
         _wait_for_vacancy(folder)
-        lease.write()
+        lease.take()
     except StorageError as error:
         raise InputError(f"--out: {error}") from None
     time.sleep(0.25)  # of two that start together, the later write stands
@@ -113,7 +129,7 @@ def holding(folder: Folder) -> Iterator[Lease]:
         raise
     finally:
         with suppress(WorkError):
-            lease.renew()
+            lease.release()
 
 
 def _wait_for_vacancy(folder: Folder) -> None:

@@ -1,6 +1,8 @@
 """Where results go."""
 
 import os
+from contextlib import suppress
+from pathlib import Path
 
 from mocl_dist.errors import InputError
 from mocl_dist.store import Folder, Store
@@ -22,3 +24,29 @@ def out_folder(out: str | os.PathLike[str] | None) -> Folder:
 
 def store_in(out: Folder) -> Store:
     return Store(out.child(STORE))
+
+
+def folders_above(location: str) -> list[Folder]:
+    """Where the store of the sweep at `location` may be, nearest first.
+
+    When OUT/NAME is a link, the store is beside the link and not beside its target. So this goes up from
+    the path as it was typed, and again from the target of each link on the way.
+    """
+    sweep = Folder.at(location)
+    if not sweep.is_local:
+        return list(sweep.parents)
+    typed = sweep.local_path if "://" in location else None
+    paths = [typed or _working_folder() / Path(location).expanduser()]
+    for path in paths:  # it grows while links are found
+        for link in filter(Path.is_symlink, [path, *path.parents]):
+            if (target := link.parent.resolve() / link.readlink()) not in paths:
+                paths.append(target)
+    return list(dict.fromkeys(Folder.at(parent) for path in paths for parent in path.parents))
+
+
+def _working_folder() -> Path:
+    """As the shell reached it, which may be through a link."""
+    with suppress(KeyError, OSError):
+        if (shown := Path(os.environ["PWD"])).samefile("."):
+            return shown
+    return Path.cwd()

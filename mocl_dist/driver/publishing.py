@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from mocl_dist.driver.console import duration, results_console
-from mocl_dist.driver.earlier import finish_moving, make_room
+from mocl_dist.driver.earlier import make_room
 from mocl_dist.driver.lease import State
 from mocl_dist.errors import InputError
 from mocl_dist.report.html import render_page
@@ -22,7 +22,6 @@ log = logging.getLogger(__name__)
 
 def claim(folder: Folder, manifest: Manifest) -> Manifest | None:
     """Sets aside another sweep's results, or returns what earlier invocations of this very one left."""
-    finish_moving(folder)
     try:
         last = read_manifest(folder)
     except InputError:

@@ -14,11 +14,13 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from mocl_dist.driver.earlier import settle_move
 from mocl_dist.driver.lease import LEASE, Beat, Lease, State, holding
 from mocl_dist.driver.monitor import monitoring
 from mocl_dist.driver.paths import out_folder, store_in
 from mocl_dist.driver.preparing import Prepared, prepare_variants
 from mocl_dist.driver.runner import SweepRunner
+from mocl_dist.driver.store_users import record_user
 from mocl_dist.driver.variants import VariantsWriter
 from mocl_dist.driver.writer import SweepWriter
 from mocl_dist.errors import InputError, StorageError, WorkError
@@ -63,6 +65,8 @@ def run_sweep(
             connection.begin()
         prepared = prepare_variants(variants, search)
         with holding(folder) as lease:
+            settle_move(folder)  # first, because it may free the space that the rest needs
+            record_user(root)
             tables, causes = _Sweep(lease, store_in(root), workers, connection, started).run(prepared)
             lease.state = _ending(causes)
     if causes:

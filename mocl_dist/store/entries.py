@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 FORMAT = 1  # of a record
 RECORD = "record.json"
+USER_KNOWN = "user_known"  # in the records of releases that tell the store which folders use it
 SCORES, UNFINISHED = "scores", "unfinished"  # folders of keys, beside the stages' own
 RIVAL_SECONDS = 10  # after which a writer that has left a file and no record counts as dead
 _KEY = re.compile(rf"({SCORES}/|{UNFINISHED}/)?[0-9a-f]{{32}}")
@@ -122,6 +123,11 @@ class Store:
                 usage[key] = (size + file.size, max(written, file.mtime.timestamp()))
         return usage
 
+    def of_unknown_users(self) -> set[str]:
+        """The keys that were written by a release that did not tell the store which folders use it."""
+        records = (path for path in self.folder.files() if path.endswith(f"/{RECORD}"))
+        return {_key_of(path) for path in records if not _is_user_known(self.folder.read(path) or b"")}
+
     def _write_file(self, key: str, file: str, data: bytes, facts: dict[str, Any]) -> Record:
         record = Record(key, f"{time.time_ns():020}-{secrets.token_hex(4)}", file, checksum(data), facts)
         self.folder.write(_file_of(record), data)
@@ -129,7 +135,7 @@ class Store:
 
     def _write_record(self, record: Record) -> Record:
         fields = asdict(record)
-        text = json.dumps({"format": FORMAT, "digest": digest(fields), "record": fields})
+        text = json.dumps({"format": FORMAT, USER_KNOWN: True, "digest": digest(fields), "record": fields})
         self.folder.write(f"{record.key}/{record.attempt}/{RECORD}", text.encode())
         return Record(**json.loads(text)["record"])  # as a reader would see it
 
@@ -156,6 +162,13 @@ def _polls(seconds: float) -> Iterator[None]:
         time.sleep(pause)
         pause = min(2 * pause, 1)
         yield
+
+
+def _is_user_known(text: bytes) -> bool:
+    try:
+        return USER_KNOWN in json.loads(text)
+    except (ValueError, TypeError):
+        return False
 
 
 def _parse(text: bytes) -> Record | None:

@@ -63,6 +63,11 @@ class Folder:
     def is_local(self) -> bool:
         return isinstance(_open(self.root)[0], fs.LocalFileSystem)
 
+    @property
+    def local_path(self) -> Path | None:
+        """Its path if it is on a disk, and None if it is in a bucket."""
+        return Path(_open(self.root)[1], *self.parts) if self.is_local else None
+
     def __str__(self) -> str:
         return "/".join([without_credentials(self.root).rstrip("/"), *self.parts])
 
@@ -153,6 +158,11 @@ class Folder:
         for secret in filter(None, credentials[1].split(":") if credentials else ()):
             text = text.replace(secret, "***")
         return text
+
+
+def is_draft(path: str) -> bool:
+    """Whether this is the part of a file that `Folder.write` leaves behind when its process is killed."""
+    return re.fullmatch(r"\..+\.[0-9a-f]{8}", posixpath.basename(path)) is not None
 
 
 def without_credentials(text: str) -> str:

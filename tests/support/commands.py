@@ -76,6 +76,11 @@ def predictions(folder):
     return table.sort_by([(name, "ascending") for name in [*RUN_COLUMNS, "row"]]).to_pylist()
 
 
+def contents(folder):
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name != "driver.json")
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+
+
 def wait_for(condition, what, seconds=180):
     deadline = time.monotonic() + seconds
     while not (found := condition()):

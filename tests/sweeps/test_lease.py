@@ -5,8 +5,8 @@ import time
 import pytest
 
 from mocl_dist.driver import lease as leases
-from mocl_dist.driver.lease import LEASE, Lease, holding
-from mocl_dist.errors import InputError, WorkError
+from mocl_dist.driver.lease import LEASE, Beat, Lease, holding
+from mocl_dist.errors import InputError, StorageError, WorkError
 from mocl_dist.store import Folder
 
 
@@ -37,3 +37,12 @@ def test_a_driver_that_was_taken_for_dead_gives_way(tmp_path):
         with pytest.raises(WorkError, match="taken over"):
             lease.renew()
     assert b"theirs" in folder.read(LEASE)
+
+
+def test_a_driver_that_cannot_write_its_ending_does_not_seem_to_be_running(tmp_path, monkeypatch):
+    def full(*_):
+        raise StorageError("No space left on device")
+
+    with holding(folder := Folder.at(tmp_path)):
+        monkeypatch.setattr(Folder, "write", full)
+    assert Beat.read(folder) is None

@@ -3,7 +3,6 @@
 import json
 import shutil
 import tarfile
-from itertools import count
 
 import pandas as pd
 import pyarrow as pa
@@ -13,12 +12,11 @@ import pytest
 import yaml
 
 from mocl_dist import load_results, run_sweep
-from mocl_dist.driver.earlier import finish_moving, make_room
-from mocl_dist.errors import DivergedError, WorkError
+from mocl_dist.errors import DivergedError
 from mocl_dist.results.files import read_manifest
 from mocl_dist.results.schemas import SCHEMAS
 from mocl_dist.store import Folder, Store
-from tests.support.commands import ROOT, ctrl_c_at_stage, mocl, predictions, rows, summary
+from tests.support.commands import ROOT, contents, ctrl_c_at_stage, mocl, predictions, rows, summary
 from tests.support.tasks import write_sweep
 
 
@@ -42,11 +40,6 @@ def sweep(file, out, capsys):
     return lambda *more, expect=0: mocl(
         capsys, "sweep", file, "--out", out, "--workers", 0, *more, expect=expect
     )
-
-
-def contents(folder):
-    files = (path for path in folder.rglob("*") if path.is_file() and path.name != "driver.json")
-    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
 
 
 def test_a_changed_sweep_sets_the_results_aside_once_and_they_stay_usable(sweep, out, capsys, tmp_path):
@@ -111,30 +104,6 @@ def test_a_repeat_that_is_stopped_or_fails_leaves_the_finished_results(sweep, ou
     monkeypatch.setattr(Store, "put", diverge)
     assert "keeps the results" in sweep(expect=1)
     assert contents(out / "tiny") == before
-
-
-def test_a_crash_at_any_step_of_setting_aside_loses_nothing(out, tmp_path, monkeypatch):
-    before, attempt = contents(out / "tiny"), Folder._attempt
-    for crash_at in count():
-        folder, steps = shutil.copytree(out / "tiny", tmp_path / str(crash_at)), count()
-
-        def crashing(self, verb, *rest, steps=steps, crash_at=crash_at):
-            if verb in ("write", "delete") and next(steps) == crash_at:
-                raise WorkError
-            return attempt(self, verb, *rest)
-
-        with monkeypatch.context() as patch:
-            patch.setattr(Folder, "_attempt", crashing)
-            try:
-                make_room(Folder.at(folder))
-                break
-            except WorkError:
-                pass
-        finish_moving(Folder.at(folder))
-        make_room(Folder.at(folder))
-        moved = {f"earlier/1/{name}": data for name, data in before.items()}
-        assert contents(folder) == moved | {"optuna.log": before["optuna.log"]}
-    assert crash_at > len(before)
 
 
 @pytest.mark.parametrize(
