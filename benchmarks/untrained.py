@@ -31,7 +31,7 @@ def untrained_scores(spec: SweepSpec, device: str = "cpu") -> Scores:
     backbone, scores = predictor.backbone, {}
     for name, task in prepared.tasks.items():
         info, tokens = task.info, task.test.tokens
-        if info.generative:
+        if not info.classes:
             outputs, _ = backbone.generate(tokens, Composition(), info.max_new_tokens)
             answers = np.array([predictor.decode(output) for output in outputs], object)
         else:

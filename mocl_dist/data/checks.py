@@ -98,9 +98,10 @@ def combined_classes(table: pa.Table, classes: Sequence[str]) -> Iterator[str]:
         )
 
 
-def dominant_class(classes: Sequence[str], counts: np.ndarray, metric: str) -> Iterator[str]:
-    if (share := counts.max() / counts.sum()) >= DOMINANT_SHARE and metric != "macro_f1":
-        commonest = classes[int(counts.argmax())]
+def dominant_class(table: pa.Table, metric: str) -> Iterator[str]:
+    largest = max(pc.value_counts(table["label"]).to_pylist(), key=lambda each: each["counts"])
+    commonest, share = largest["values"], largest["counts"] / len(table)
+    if share >= DOMINANT_SHARE and metric != "macro_f1":
         yield (
             f'"{commonest}" is the commonest class, with {share:.0%} of the training source, '
             f"so always answering it gets a high {metric}; `metric: macro_f1` weighs the classes equally"

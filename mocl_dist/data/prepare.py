@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mocl_dist.data import checks, splits, token_checks
-from mocl_dist.data.prompts import CHUNK_ROWS, MAX_CHARACTERS_A_TOKEN, PromptTokenizer
+from mocl_dist.data.kinds import kind_of
+from mocl_dist.data.prompts import CHUNK_ROWS, PromptTokenizer
 from mocl_dist.data.rendering import Rendering
 from mocl_dist.data.rows import Rows, TaskInfo
 from mocl_dist.data.tasks import Task, label_numbers
@@ -67,7 +68,8 @@ def _prepare(
     task: Task, data: DataSpec, seeds: Mapping[int, int | None], tokenizer: Any, max_length: int, family: str
 ) -> PreparedTask:
     prompter = PromptTokenizer(task.rendering, tokenizer, max_length, family)
-    info = _describe(task, prompter, tokenizer.eos_token_id, family)
+    kind = kind_of(task.info)
+    info = kind.for_backbone(task.info, prompter)
     train, validation, shortfalls = _draw(task, data, seeds)
     # From here on, a position is into the three tables, one after another.
     everything = pa.concat_tables(
@@ -83,21 +85,15 @@ def _prepare(
     found = [*task.findings, *shortfalls, *token_checks.cut_texts(cuts, len(used), max_length)]
     found += token_checks.unknown_tokens(tokens, tokenizer.unk_token_id, "tokens")
     found += token_checks.identical_texts(used, tokens)
-    references, targets = None, None
-    if info.generative:
-        references = [tuple(each) for each in used["references"].to_pylist()]
-        targets = _targets(references, prompter, info.max_new_tokens, tokenizer.eos_token_id, found)
-        found += token_checks.unknown_tokens(targets, tokenizer.unk_token_id, "targets' tokens")
+    unlabelled = Rows(tokens, np.zeros(len(used), np.int64), (), "")
+    whole = kind.with_targets(info, unlabelled, used, prompter, found)
 
     def rows(positions: np.ndarray) -> Rows:
         chosen = places[positions]
         table = used.select(["label"]).take(chosen)
         names = task.strata + tuple(sorted(set(pc.unique(table["label"]).to_pylist()) - set(task.strata)))
         digest = hashlib.sha256(row_digests[chosen].tobytes()).hexdigest()
-        part = Rows(tokens.take(chosen), label_numbers(table, names), names, digest)
-        if references is None or targets is None:
-            return part
-        return replace(part, targets=targets.take(chosen), references=tuple(references[n] for n in chosen))
+        return replace(whole.take(chosen), labels=label_numbers(table, names), names=names, digest=digest)
 
     return PreparedTask(
         info=info,
@@ -112,31 +108,6 @@ def _prepare(
         commonest_class=task.commonest_class,
         findings=found,
     )
-
-
-def _describe(task: Task, prompter: PromptTokenizer, end: int, family: str) -> TaskInfo:
-    label_tokens: tuple[tuple[int, ...], ...] = ((),) * len(task.classes)
-    if family == "encoder" and task.max_new_tokens:
-        raise InputError("target: an encoder cannot generate text; choose T5 or a decoder-only backbone")
-    if family != "encoder" and task.classes:
-        label_tokens = tuple((*ids, end) for ids in prompter.answers(task.words))
-        token_checks.require_distinct_words(task.classes, label_tokens)
-    return TaskInfo(task.name, task.classes, task.words, label_tokens, task.metric, task.max_new_tokens)
-
-
-def _targets(
-    references: list[tuple[str, ...]], prompter: PromptTokenizer, limit: int, end: int, found: list[str]
-) -> Tokens:
-    """Of each row's first reference. Adds to `found`."""
-    parts, cut = [], 0
-    for start in range(0, len(references), CHUNK_ROWS):
-        texts = [each[0][: limit * MAX_CHARACTERS_A_TOKEN] for each in references[start : start + CHUNK_ROWS]]
-        answers = prompter.answers(texts)
-        cut += sum(len(ids) >= limit for ids in answers)
-        parts.append(Tokens.of([[*ids[: limit - 1], end] for ids in answers]))
-    if cut:
-        found.append(f"max_new_tokens {limit} cuts {token_checks.share(cut, len(references), 'targets')}")
-    return Tokens.join(parts)
 
 
 def _draw(

@@ -42,6 +42,8 @@ class PromptTokenizer:
         self._rendering, self._tokenizer, self._max_length = rendering, tokenizer, max_length
         self._family = family
         self._continues = family == "decoder"  # its answer follows the prompt, in one sequence
+        self.answers_in_tokens = family != "encoder"
+        self.end_token, self.unknown_token = tokenizer.eos_token_id, tokenizer.unk_token_id
         self.keeps_cue = keeps_cue(rendering, family)
         self._before, self._after = "", ""
         if rendering.chat_template:

@@ -1,6 +1,7 @@
 """What training and scoring see of a task."""
 
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 
@@ -21,10 +22,6 @@ class TaskInfo:
         """In tokens; 0 for an encoder."""
         return max([self.max_new_tokens, *map(len, self.label_tokens)])
 
-    @property
-    def generative(self) -> bool:
-        return self.max_new_tokens > 0
-
 
 @dataclass(frozen=True)
 class Rows:
@@ -38,6 +35,17 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def take(self, rows: np.ndarray) -> Self:
+        """Some of the rows. They have no digest."""
+        return type(self)(
+            tokens=self.tokens.take(rows),
+            labels=self.labels[rows],
+            names=self.names,
+            digest="",
+            targets=None if self.targets is None else self.targets.take(rows),
+            references=None if self.references is None else tuple(self.references[row] for row in rows),
+        )
 
     def label_names(self) -> np.ndarray:
         """Each row's label, or its first reference."""

@@ -14,6 +14,7 @@ from mocl_dist.backbones.identity import (
     require_room,
     weight_bytes,
 )
+from mocl_dist.data.kinds import kind_of
 from mocl_dist.data.prepare import PreparedTask, prepare_task
 from mocl_dist.data.tasks import load_task
 from mocl_dist.errors import InputError
@@ -111,7 +112,7 @@ class Prepared:
     def describe_tasks(self) -> Iterator[str]:
         seed = self.spec.seeds[0]
         for name, task in self.tasks.items():
-            kind = f"{len(task.info.classes)} classes" if task.info.classes else "generative"
+            kind = kind_of(task.info).summary(task.info)
             yield (
                 f"{name}: {kind}; {len(task.train[seed])} training, {len(task.validation[seed])} validation "
                 f"and {len(task.test)} test rows"

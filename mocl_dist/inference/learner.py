@@ -15,6 +15,7 @@ import torch
 from mocl_dist.backbones.identity import ModelId, load_tokenizer, require_module, require_room
 from mocl_dist.backbones.loading import load_backbone
 from mocl_dist.backbones.nvidia import count_nvidia_gpus, cuda_problem
+from mocl_dist.data.kinds import kind_of
 from mocl_dist.data.prepare import prepare_task, tokenize_rows
 from mocl_dist.data.prompts import keeps_cue
 from mocl_dist.data.tasks import load_task
@@ -165,7 +166,9 @@ class Learner:
         )
         for finding in ready.findings:
             log.warning("%s: %s", task, finding)
-        of_labels = (each.config.scoring for each in export.tasks if not each.config.task.generative)
+        of_labels = (
+            each.config.scoring for each in export.tasks if kind_of(each.config.task).reads_scoring()
+        )
         scoring = export.scoring or next(of_labels, "rank")
         config = RunSettings(registry, export.method, seed, export.compose, scoring).config_for(
             ready.info, params, last.config

@@ -1,7 +1,7 @@
 """Rows to predict or train on, with their embeddings."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -58,13 +58,5 @@ class Examples:
         return np.array([len(tokens) or 1 for tokens in self.task.label_tokens])[self.labels]
 
     def take(self, rows: np.ndarray | list[int]) -> "Examples":
-        chosen, whole = np.asarray(rows, np.int64), self.rows
-        part = replace(
-            whole,
-            tokens=whole.tokens.take(chosen),
-            labels=whole.labels[chosen],
-            targets=None if whole.targets is None else whole.targets.take(chosen),
-            references=None if whole.references is None else tuple(whole.references[row] for row in chosen),
-            digest="",
-        )
-        return Examples(self.task, part, self.inputs.take(chosen))
+        chosen = np.asarray(rows, np.int64)
+        return Examples(self.task, self.rows.take(chosen), self.inputs.take(chosen))

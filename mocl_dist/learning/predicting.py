@@ -10,6 +10,7 @@ import torch
 
 from mocl_dist.backbones.base import Backbone, Readout
 from mocl_dist.backbones.identity import ModelId, load_tokenizer
+from mocl_dist.data.kinds import kind_of
 from mocl_dist.data.rows import TaskInfo
 from mocl_dist.learning.config import TrainConfig
 from mocl_dist.learning.inputs import Inputs
@@ -73,16 +74,8 @@ class Predictor:
         composition: Composition | None = None,
     ) -> Predictions:
         """For one of the lineage's tasks, by default under the composition of its last stage."""
-        composition = composition or self.compose(lineage, inputs)
-        if task.generative:
-            texts, confidence = self._generate(inputs, composition, task.max_new_tokens)
-            labels = np.array(texts, object)
-        else:
-            # Its own stage's, since a later task that generates has no way of scoring labels.
-            scoring = lineage[_place_of(task, lineage)].config.scoring
-            _, labels, confidence = self.classify(
-                inputs, composition, readout_of(lineage, task), task.classes, scoring
-            )
+        model = _Answering(self, lineage, inputs, composition or self.compose(lineage, inputs))
+        labels, confidence = kind_of(task).predict(task, model)
         return Predictions(labels, confidence, np.full(len(inputs), task.name, object))
 
     def classify(
@@ -93,7 +86,7 @@ class Predictor:
             choices = self.backbone.choose(inputs.tokens, composition, readout, scoring == "likelihood")
             classes = choices.classes.numpy()
             return classes, np.array(names, object)[classes], choices.confidence.numpy()
-        texts, confidence = self._generate(inputs, composition, max(map(len, readout.label_tokens)) + 1)
+        texts, confidence = self.generate(inputs, composition, max(map(len, readout.label_tokens)) + 1)
         class_of = {self.decode(tokens): index for index, tokens in enumerate(readout.label_tokens)}
         classes = np.array([class_of.get(text, -1) for text in texts])
         # The brackets keep stray text from matching a class whose label word is something else.
@@ -102,9 +95,29 @@ class Predictor:
         ]
         return classes, np.array(labels, object), confidence
 
-    def _generate(self, inputs: Inputs, composition: Composition, steps: int) -> tuple[list[str], np.ndarray]:
+    def generate(self, inputs: Inputs, composition: Composition, steps: int) -> tuple[list[str], np.ndarray]:
         outputs, probability = self.backbone.generate(inputs.tokens, composition, steps)
         return [self.decode(output) for output in outputs], probability.numpy()
+
+
+@dataclass(frozen=True)
+class _Answering:
+    """The two ways to answer some rows, between which the kind of task chooses."""
+
+    predictor: Predictor
+    lineage: Sequence[TaskWeights]
+    inputs: Inputs
+    composition: Composition
+
+    def choose_classes(self, task: TaskInfo) -> tuple[np.ndarray, np.ndarray]:
+        # Its own stage's, since a later task that generates has no way of scoring labels.
+        scoring = self.lineage[_place_of(task, self.lineage)].config.scoring
+        readout = readout_of(self.lineage, task)
+        return self.predictor.classify(self.inputs, self.composition, readout, task.classes, scoring)[1:]
+
+    def write_texts(self, task: TaskInfo) -> tuple[np.ndarray, np.ndarray]:
+        texts, confidence = self.predictor.generate(self.inputs, self.composition, task.max_new_tokens)
+        return np.array(texts, object), confidence
 
 
 def readout_of(lineage: Sequence[TaskWeights], task: TaskInfo) -> Readout:

@@ -43,7 +43,7 @@ def _blend(
     *earlier, last = stages
     config = replace(last.config, size=best.config.size, module_params=best.config.module_params)
     composition = predictor.compose([*earlier, replace(last, config=config)], inputs)
-    if best.head or best.config.task.generative:
+    if best.head or not best.config.task.label_tokens:  # it has no label words to pool with other tasks
         return predictor.with_lineage(stages, best.config.task, inputs, composition)
     words, names = _all_labels(stages)
     classes, labels, confidence = predictor.classify(

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from mocl_dist.data.kinds import kind_of
 from mocl_dist.data.rows import Rows, TaskInfo
 from mocl_dist.errors import InputError
 from mocl_dist.registry import Registry
@@ -16,8 +17,8 @@ class Scorer:
 
     def __init__(self, registry: Registry, task: TaskInfo, rows: Rows) -> None:
         self._task, self._metric = task, registry.metric(task.metric)
-        references = rows.references
-        self.labels = rows.label_names() if references is None else np.fromiter(references, object, len(rows))
+        self._kind = kind_of(task)
+        self.labels = self._kind.right_answers(task, rows)
 
     def score(self, predictions: np.ndarray) -> float:
         return float(self._checked(self._metric.score(self.labels, predictions), ()))
@@ -30,6 +31,11 @@ class Scorer:
 
     def upper_bound(self, predictions: np.ndarray, scored: np.ndarray) -> float:
         return self._metric.upper_bound(self.labels, predictions, scored)
+
+    def errors(self, predictions: np.ndarray, confidence: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """For each of `rows`, from -1 if it is surely right to 1."""
+        scores = self.row_scores(predictions, rows)
+        return self._kind.errors(self.labels[rows], (predictions, confidence), scores)
 
     def routed_scores(self, predictions: np.ndarray, home: np.ndarray) -> dict[str, float]:
         """`home` marks the rows that went to their own task. `strict` counts all others as wrong."""

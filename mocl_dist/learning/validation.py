@@ -44,9 +44,8 @@ class Validator:
                     return float("nan"), rows
                 found[number].put(own, predictions)
                 scored[number][own] = True
-                self.difficulty[places] = (
-                    self.difficulty[places] + self._errors(number, own, predictions)
-                ) / 2
+                errors = self._scorers[number].errors(predictions.labels, predictions.confidence, own)
+                self.difficulty[places] = (self.difficulty[places] + errors) / 2
             rows += len(chunk)
         parts = zip(self._scorers, found, strict=True)
         return float(np.mean([scorer.score(each.labels) for scorer, each in parts])), rows
@@ -62,11 +61,3 @@ class Validator:
     def _upper_bound(self, found: list[Predictions], scored: list[np.ndarray]) -> float:
         parts = zip(self._scorers, found, scored, strict=True)
         return float(np.mean([scorer.upper_bound(each.labels, done) for scorer, each, done in parts]))
-
-    def _errors(self, part: int, rows: np.ndarray, predictions: Predictions) -> np.ndarray:
-        """From -1, for surely right, to 1."""
-        scorer = self._scorers[part]
-        if self.parts[part].task.generative:
-            scores = scorer.row_scores(predictions.labels, rows)
-            return np.zeros(len(rows)) if scores is None else 1 - 2 * scores
-        return np.where(scorer.labels[rows] == predictions.labels, -1, 1) * predictions.confidence

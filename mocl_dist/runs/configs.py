@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from mocl_dist.data.kinds import kind_of
 from mocl_dist.data.rows import TaskInfo
 from mocl_dist.errors import InputError
 from mocl_dist.learning.config import TrainConfig
@@ -57,7 +58,7 @@ class RunSettings:
             key_init=self.compose.key_init,
             weighting=self.compose.weights,
             prune_threshold=params.prune_threshold,
-            scoring="rank" if task.generative else self.scoring,
+            scoring=self.scoring if kind_of(task).reads_scoring() else "rank",
             method_params=own,
             module_params=params.of_module(self.registry),
         )

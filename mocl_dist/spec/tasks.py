@@ -87,6 +87,11 @@ class Source(Section):
         """The column of labels or of targets."""
         return self.label if self.target is None else self.target
 
+    @property
+    def answer_field(self) -> str:
+        """The field that names that column, and so the kind of task."""
+        return "label" if self.target is None else "target"
+
     @field_validator(*SPLITS, mode="before")
     @classmethod
     def _wrap_tables(cls, value: Any) -> Any:

@@ -58,7 +58,7 @@ def prepare(tokenizers):
 
 def test_each_row_keeps_its_references_and_is_taught_the_first(prepare, tokenizers):
     task, tokenizer = prepare(family="t5", target="answer"), tokenizers["t5"]
-    assert (task.info.generative, task.info.classes, task.info.metric) == (True, (), "rouge_l")
+    assert (task.info.max_new_tokens, task.info.classes, task.info.metric) == (50, (), "rouge_l")
     assert ([len(rows) for rows in task.splits], task.findings, task.commonest_class) == (
         [35, 5, 10],
         [],
@@ -103,7 +103,7 @@ def test_a_script_that_rouge_would_drop_never_scores_zero_silently(prepare):
         prepare(rows(50), target="answer")
     assert prepare(rows(50), target="answer", metric="exact_match").test.references[0] == ("好评 1",)
     findings = prepare(target="answer", test=pa.Table.from_pylist(rows(2))).findings
-    assert "most of the target in 2 of 50 rows (rows 1, 2)" in findings[-1]
+    assert "most of the target in 2 of 50 rows (rows 1, 2)" in findings[0]
 
 
 def test_what_cannot_generate_is_refused(prepare):

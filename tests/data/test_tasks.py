@@ -47,7 +47,7 @@ def test_labels_rename_merge_and_order_the_classes(write_csv):
     path = write_csv("a.csv", [*ROWS, ("other", "B")])
     labels = {"b": "second", "B": "second", "z": "absent", "a": "first"}
     task = load(train=path, labels=labels, label_words={"first": "one"})
-    assert (task.classes, task.words) == (("second", "first"), ("second", "one"))
+    assert (task.classes, task.info.words) == (("second", "first"), ("second", "one"))
     with pytest.raises(InputError, match=r'task "topic": .*a\.csv: row 41: "B" is not in `labels`'):
         load(train=path, labels={"a": "a", "b": "b"})
     with pytest.raises(InputError, match='label_words: "c" is not a class'):

@@ -1,0 +1,90 @@
+"""What a kind of task must provide, in the order in which a sweep asks for it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mocl_dist.data import checks
+from mocl_dist.data.prompts import PromptTokenizer
+from mocl_dist.data.rows import Rows, TaskInfo
+from mocl_dist.data.sources import Split
+from mocl_dist.errors import InputError
+from mocl_dist.spec import TaskSpec
+
+Answers = tuple[np.ndarray, np.ndarray]  # each row's class name or text, and the model's confidence in it
+
+
+class Model(Protocol):
+    """A model that has been shown some rows, and can answer them in either way."""
+
+    def choose_classes(self, task: TaskInfo) -> Answers: ...
+
+    def write_texts(self, task: TaskInfo) -> Answers: ...
+
+
+class TaskKind(ABC):
+    """Tables are of `sources.EXAMPLES`. A method that takes `found` adds what a user should know to it."""
+
+    @abstractmethod
+    def usable_rows(
+        self, sources: Mapping[str, Split], spec: TaskSpec, found: list[str]
+    ) -> dict[str, pa.Table]:
+        """For each split, the rows that have a text and an answer."""
+
+    @abstractmethod
+    def task_info(self, name: str, spec: TaskSpec, train: Split) -> TaskInfo:
+        """Without the tokens of its labels, which depend on the backbone."""
+
+    @abstractmethod
+    def check(self, task: TaskInfo, train: pa.Table, scored: Mapping[str, Split]) -> Iterator[str]:
+        """Findings on the answers of the training rows, and of the validation and test sources."""
+
+    @abstractmethod
+    def for_backbone(self, task: TaskInfo, prompter: PromptTokenizer) -> TaskInfo:
+        """The task with the tokens of its labels. Raises if the backbone cannot answer it."""
+
+    @abstractmethod
+    def with_targets(
+        self, task: TaskInfo, rows: Rows, table: pa.Table, prompter: PromptTokenizer, found: list[str]
+    ) -> Rows:
+        """The table's tokenized `rows`, with whatever they need beside their labels."""
+
+    @abstractmethod
+    def summary(self, task: TaskInfo) -> str:
+        """A few words, such as "4 classes"."""
+
+    @abstractmethod
+    def reads_scoring(self) -> bool:
+        """Whether the sweep's `scoring` changes how it is answered."""
+
+    @abstractmethod
+    def predict(self, task: TaskInfo, model: Model) -> Answers: ...
+
+    @abstractmethod
+    def right_answers(self, task: TaskInfo, rows: Rows) -> np.ndarray:
+        """What a metric gets as its `labels`."""
+
+    @abstractmethod
+    def errors(self, right: np.ndarray, answers: Answers, scores: np.ndarray | None) -> np.ndarray:
+        """For each row, from -1 if it is surely right to 1. `scores` are the metric's, if it scores rows."""
+
+
+def without_empty(
+    table: pa.Table, is_empty: pa.ChunkedArray, field: str, split: str, origin: str, found: list[str]
+) -> pa.Table:
+    """The table less the rows that lack a `field`."""
+    empty = table.filter(is_empty)
+    if len(empty) == len(table):
+        raise InputError(f"{origin}: no row has a {field}; check `{split}` and `{field}`")
+    if not len(empty):
+        return table
+    found.append(
+        f"left out {checks.counted(len(empty), 'row')} with no {field} "
+        f"({Path(origin).name}, {checks.first_rows(empty)})"
+    )
+    return table.filter(pc.invert(is_empty))
