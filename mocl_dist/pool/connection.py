@@ -66,11 +66,11 @@ def connected() -> Iterator[None]:
 def _join(address: str) -> None:
     import ray
 
-    from mocl_dist.pool.ray_internals import without_uv_upload
+    from mocl_dist.pool.ray_internals import on_loopback_if_the_head_is, without_uv_upload
 
     handler = signal.getsignal(signal.SIGTERM)
     try:
-        with without_uv_upload():
+        with without_uv_upload(), on_loopback_if_the_head_is(address):
             ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
     finally:
         if threading.current_thread() is threading.main_thread():

@@ -4,7 +4,7 @@ import socket
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 from unittest.mock import patch
 
@@ -77,6 +77,28 @@ def on_loopback_with_own_token() -> Iterator[None]:
             yield
     finally:
         tokens.reset_cache()
+
+
+def announcing_loopback() -> AbstractContextManager[object]:
+    """Lets `ray job submit` in another terminal find a head that listens on loopback only.
+
+    Ray's commands read the head's address from a file, and replace 127.0.0.1 with the machine's outside
+    address, where such a head does not listen. They leave the IPv6 spelling of the same address alone.
+    """
+    write = utils.write_ray_address
+
+    def write_address(address: str, temp_dir: str | None = None) -> None:
+        write(address.replace("127.0.0.1:", "[::ffff:127.0.0.1]:"), temp_dir)
+
+    return patch.object(utils, "write_ray_address", write_address)
+
+
+def on_loopback_if_the_head_is(address: str) -> AbstractContextManager[object]:
+    """Stops `ray.init` from making that replacement when the address means such a head on this machine."""
+    ports = [each.split(":")[1] for each in services.find_gcs_addresses() if each.startswith("127.0.0.1:")]
+    if any(address in ("auto", f"127.0.0.1:{port}", f"localhost:{port}") for port in ports):
+        return patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False)
+    return nullcontext()
 
 
 def without_uv_upload() -> AbstractContextManager[object]:

@@ -83,6 +83,16 @@ def test_the_head_is_private_and_knows_where_results_go(launch, tmp_path, script
     assert head["HF_HOME"] == str(tmp_path / "home/.cache/huggingface")
 
 
+def test_one_machine_stays_on_loopback_unless_asked_and_slurm_does_not(launch, tmp_path):
+    joinable = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
+    launch("slurm.sh")
+    assert joinable not in started(tmp_path / "n1")
+    launch("local.sh")
+    assert started(tmp_path / "local")[joinable] == "0"
+    launch("local.sh", **{joinable: "1"})
+    assert started(tmp_path / "local")[joinable] == "1"
+
+
 @pytest.mark.parametrize(("script", "node"), [("local.sh", "local"), ("slurm.sh", "n2")])
 def test_a_node_may_open_many_files_and_starts_no_process_for_each_core(launch, tmp_path, script, node):
     launch(script)
