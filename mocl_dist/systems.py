@@ -1,9 +1,8 @@
 """The systems that this package runs on: those for which both PyTorch and Ray have builds that we use.
 
-The Makefile runs this file before it installs anything, so it must work alone, and on an old Python.
+The Makefile runs this file before it installs anything, so it must work alone, and on Python 3.6,
+which is still `python3` on some clusters.
 """
-
-from __future__ import annotations
 
 import platform
 import sys
@@ -13,7 +12,7 @@ DARWIN_OF_MACOS_14 = 23  # some builds of Python misreport macOS's own version, 
 SUPPORTED = "mocl_dist runs on Linux, and on macOS 14 or later with Apple silicon"
 
 
-def unsupported_system() -> str | None:
+def unsupported_system() -> "str | None":
     """A message that says why this system cannot be used and what to do, or None if it can."""
     system = platform.system()
     if system == "Windows":
