@@ -1,6 +1,7 @@
 """The errors that users see. Each message is complete, so none needs a traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -34,6 +35,16 @@ class CrashedError(WorkError):
 
 class AbandonedError(Exception):
     """Nobody waits for this work any more."""
+
+
+@contextmanager
+def prefixed(place: str) -> Iterator[None]:
+    """Puts the place before the message of an `InputError`, which keeps its class."""
+    try:
+        yield
+    except InputError as error:
+        error.args = (f"{place}: {error}",)
+        raise
 
 
 def brief(error: BaseException) -> str:

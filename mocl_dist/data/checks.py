@@ -11,7 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mocl_dist.data.columns import TEXT, fold, parse_nested, spelt_column
+from mocl_dist.data.columns import TEXT, parse_nested, spelt_column
+from mocl_dist.data.nested import fold
 from mocl_dist.data.splits import Sizes
 from mocl_dist.errors import InputError
 from mocl_dist.spec import DataSpec

@@ -8,8 +8,9 @@ from functools import cached_property
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mocl_dist.data.columns import TEXT, fold, is_nested, list_column, spelt_column
+from mocl_dist.data.columns import TEXT, is_nested, list_column, spelt_column
 from mocl_dist.data.limits import MAX_CLASSES
+from mocl_dist.data.nested import fold
 from mocl_dist.errors import InputError
 
 # The likeliest first.

@@ -1,7 +1,6 @@
 """One split of a task, from files, memory or the hub, as rows of text and answer."""
 
-import json
-import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,14 +9,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mocl_dist.data.answers import UNANSWERABLE, read_labels, read_references, unanswerable_rows
 from mocl_dist.data.checks import spelt_lists
-from mocl_dist.data.columns import TEXT, find_column, list_column, spelt_column, text_column
+from mocl_dist.data.columns import TEXT, MissingColumnError, cell_values, is_path, text_column
 from mocl_dist.data.limits import MAX_FIELD_CHARACTERS, MAX_LABEL_CHARACTERS
 from mocl_dist.data.readers.files import has_header_row, read_batches, read_line_file
 from mocl_dist.data.readers.memory import table_batches
+from mocl_dist.data.readers.placeholders import refuse_placeholders
 from mocl_dist.data.readers.text_files import Warn
 from mocl_dist.data.rendering import SPANS, Rendering
-from mocl_dist.errors import InputError, nearest
+from mocl_dist.errors import InputError, nearest, prefixed
 from mocl_dist.spec import TaskSpec
 from mocl_dist.spec.loading import locate
 from mocl_dist.spec.tasks import SPLITS, InMemory
@@ -27,6 +28,8 @@ REFERENCES = pa.large_list(TEXT)
 EXAMPLES = pa.schema(
     {"row": pa.int64(), "text": TEXT, "spans": SPANS, "label": TEXT, "references": REFERENCES}
 )
+_UNANSWERABLE = f'questions have no answer, so their target is "{UNANSWERABLE}"'
+_SEVERAL_TURNS = "conversations have several turns; each is one row, whose target is its last answer"
 
 
 @dataclass(frozen=True)
@@ -38,19 +41,51 @@ class Split:
 def read_splits(spec: TaskSpec, rendering: Rendering, warn: Warn) -> dict[str, Split]:
     """The splits that the task has."""
     wanted = [*spec.text.values(), spec.answer, *spec.where]
-    sources = _hub_splits(spec, wanted) if spec.hub else _own_splits(spec, wanted, warn)
-    return {split: _examples(origin, batches, spec, rendering, warn) for split, origin, batches in sources}
+    splits = {}
+    for split, origin, batches in (_hub_splits if spec.hub else _own_splits)(spec, wanted, warn):
+        try:
+            splits[split] = _examples(origin, batches, spec, rendering, warn)
+            _require_answers(splits[split], split, spec)
+        except MissingColumnError as error:
+            if split == "train" or error.column != spec.answer:
+                raise
+            raise InputError(f"{error} ({_if_withheld(split, spec)})") from None
+    return splits
+
+
+def _require_answers(source: Split, split: str, spec: TaskSpec) -> None:
+    """Many benchmarks publish their test rows without the answers."""
+    if spec.target is None:
+        answers = pc.utf8_trim_whitespace(source.table["label"])
+    else:
+        answers = pc.list_flatten(source.table["references"])
+    is_blank = pc.is_in(answers, pa.array(["", UNANSWERABLE] if spec.target else [""], TEXT))
+    if split != "train" and pc.all(is_blank, min_count=0).as_py():
+        raise InputError(
+            f'{source.origin}: no row has an answer in "{spec.answer}" ({_if_withheld(split, spec)})'
+        )
+
+
+def _if_withheld(split: str, spec: TaskSpec) -> str:
+    kind = "split" if spec.hub else "file"
+    advice = f"if its answers are withheld, give a labelled {kind} as `{split}`"
+    if split == "test":
+        advice += f", such as the validation {kind}"
+    return advice if spec.hub else f"{advice}, or delete `{split}` to hold rows out of the training file"
 
 
 _Sources = Iterator[tuple[str, str, Iterable[pa.RecordBatch]]]  # split, origin, rows
 
 
-def _hub_splits(spec: TaskSpec, wanted: list[str]) -> _Sources:
+def _hub_splits(spec: TaskSpec, wanted: list[str], warn: Warn) -> _Sources:
     import datasets
 
     try:
         splits = datasets.load_dataset(spec.hub, spec.hub_config)
     except Exception as error:  # the library raises many kinds, and hides the cause behind its own
+        if (clone := Path(str(spec.hub))).is_dir():
+            with prefixed(str(clone)):
+                refuse_placeholders(clone)
         raise InputError(
             f"{spec.hub}: cannot be loaded from the hub ({error.__cause__ or error}); "
             f"give --data-dir or local files. {spec.download or ''}".strip()
@@ -62,7 +97,7 @@ def _hub_splits(spec: TaskSpec, wanted: list[str]) -> _Sources:
         if (name := str(name or split)) not in splits:
             raise InputError(f'{spec.hub}: no split "{name}"; {nearest(name, splits)}')
         origin = f"{spec.hub} ({name})"
-        yield split, origin, table_batches(splits[name], wanted, origin)
+        yield split, origin, table_batches(splits[name], wanted, origin, warn)
 
 
 def _own_splits(spec: TaskSpec, wanted: list[str], warn: Warn) -> _Sources:
@@ -74,7 +109,7 @@ def _own_splits(spec: TaskSpec, wanted: list[str], warn: Warn) -> _Sources:
                     f"{split}: {source} was given from Python, and is not stored; "
                     "give that table again, or a file in its place"
                 )
-            yield split, f"{split} {source}", table_batches(source.table, wanted, f"{split} {source}")
+            yield split, f"{split} {source}", table_batches(source.table, wanted, f"{split} {source}", warn)
             continue
         # A saved DatasetDict holds a folder for each split.
         if isinstance(folder := source or spec.train, str) and locate(Path(folder, split, "state.json")):
@@ -111,17 +146,17 @@ def _examples(
     origin: str, batches: Iterable[pa.RecordBatch], spec: TaskSpec, rendering: Rendering, warn: Warn
 ) -> Split:
     parts, start = [], 0
+    conventions: Counter[str] = Counter()
     texts = [*spec.text.values(), *filter(None, [spec.target])]
     for batch in batches:
-        try:
+        with prefixed(origin):
             rows = pa.array(np.arange(start, start + len(batch)))
             part = pa.record_batch(
                 [rows, *rendering.layout(batch).columns, *_answers(batch, spec)], schema=EXAMPLES
             )
-            keep = np.ones(len(batch), bool)
-            for column, value in spec.where.items():
-                keep &= np.asarray(pc.equal(pc.utf8_trim_whitespace(text_column(batch, column)), value))
+            keep = _kept(batch, spec)
             part = part.filter(keep) if spec.where else part
+            conventions += _conventions(batch.filter(keep) if spec.where else batch, spec)
             _require_short(part, "text", MAX_FIELD_CHARACTERS, "shorten it")
             _require_short(
                 part,
@@ -129,46 +164,45 @@ def _examples(
                 MAX_LABEL_CHARACTERS,
                 "if it is text to generate, name its column as the `target`",
             )
-        except InputError as error:
-            raise InputError(f"{origin}: {error}") from None
-        for finding in spelt_lists(batch, texts) if start == 0 and has_header_row(Path(origin)) else ():
-            warn(f"{Path(origin).name}: {finding}")
+        if start == 0 and has_header_row(Path(origin)):
+            for finding in spelt_lists(batch, [name for name in texts if not is_path(batch, name)]):
+                warn(f"{Path(origin).name}: {finding}")
         parts.append(part)
         start += len(batch)
     table = pa.Table.from_batches(parts, EXAMPLES)
     if not len(table):
         raise InputError(f"{origin}: no rows" + (f" match `where`, {spec.where}" if start else ""))
+    for convention, count in conventions.items():
+        warn(f"{Path(origin).name}: {count:,} of {len(table):,} {convention}")
     return Split(origin, table)
 
 
 def _answers(batch: pa.RecordBatch, spec: TaskSpec) -> tuple[pa.Array, pa.Array]:
     """The labels and the references."""
     if spec.target is None:
-        return _labels(batch, spec), pa.nulls(len(batch), REFERENCES)
-    references = [
-        [re.sub("\r\n?", "\n", each.strip()) for each in cell if each.strip()]
-        for cell in list_column(batch, spec.target)
-    ]
-    return pa.repeat(pa.scalar("", TEXT), len(batch)), pa.array(references, REFERENCES)
+        return read_labels(batch, spec.label, spec.labels or ()), pa.nulls(len(batch), REFERENCES)
+    references = pa.array(read_references(batch, spec.target), REFERENCES)
+    return pa.repeat(pa.scalar("", TEXT), len(batch)), references
 
 
-def _labels(batch: pa.RecordBatch, spec: TaskSpec) -> pa.Array:
-    """`datasets` stores classes as numbers, with -1 for none, and their names in the schema."""
-    labels = spelt_column(batch, spec.label)
-    column = batch.schema.names[find_column(batch.schema.names, spec.label)]
-    try:
-        names = json.loads(batch.schema.metadata[b"huggingface"])["info"]["features"][column]["names"]
-    except (TypeError, KeyError, ValueError):
-        return labels
-    if not pa.types.is_integer(batch.schema.field(column).type):
-        return labels
-    numbers = [str(number) for number in range(len(names))]
-    if spec.labels and len(spec.labels.keys() & numbers) > len(
-        spec.labels.keys() & names
-    ):  # it lists numbers
-        names = numbers
-    places = pc.index_in(labels, pa.array(["-1", *numbers], TEXT))
-    return pc.coalesce(pa.array(["", *names], TEXT).take(places), labels)
+def _kept(batch: pa.RecordBatch, spec: TaskSpec) -> np.ndarray:
+    """Marks the rows that `where` keeps."""
+    keep = np.ones(len(batch), bool)
+    for column, values in spec.where.items():
+        allowed = pa.array([values] if isinstance(values, str) else values, TEXT)
+        keep &= np.asarray(pc.is_in(pc.utf8_trim_whitespace(text_column(batch, column)), allowed))
+    return keep
+
+
+def _conventions(batch: pa.RecordBatch, spec: TaskSpec) -> Counter[str]:
+    """Counts the rows whose target a convention has chosen."""
+    counts: Counter[str] = Counter()
+    if spec.target is not None:
+        counts[_UNANSWERABLE] = len(unanswerable_rows(batch, spec.target))
+        conversations, _, part = spec.target.rpartition(".")
+        if part == "assistant" and is_path(batch, spec.target):
+            counts[_SEVERAL_TURNS] = sum(map(bool, cell_values(batch, f"{conversations}.history")))
+    return +counts
 
 
 def _require_short(part: pa.RecordBatch, column: str, limit: int, way_out: str) -> None:

@@ -198,7 +198,7 @@ class Learner:
         self, table: pa.Table, columns: list[str] | None, task: str | None, router: str
     ) -> Predictions:
         known = {each.config.task.name: each.rendering for each in self._export.tasks}
-        rendering = rendering_for(known, task, table.column_names, columns)
+        rendering = rendering_for(known, task, table, columns)
         rendered, found = rendering.render(table), Predictions.blank(len(table))
         rows = np.flatnonzero(pc.not_equal(rendered, ""))  # a row with no text gets no prediction
         if not len(rows):
@@ -215,7 +215,7 @@ class Learner:
             if rendering in known.values() and rendering != known[name]:
                 continue  # they look like another task's rows, and the sweep scores those as they are
             # Otherwise each task shows and cuts the rows that it got in its own way.
-            own = rendering_for(known, name, table.column_names, columns)
+            own = rendering_for(known, name, table, columns)
             if own != rendering or keeps_cue(own, model.family) != keeps_cue(rendering, model.family):
                 sent = np.flatnonzero(found.tasks == name)
                 found.put(sent, self._predict(table.take(sent), columns, name, router))

@@ -6,7 +6,8 @@ from typing import Any, TypeAlias
 
 import pyarrow as pa
 
-from mocl_dist.data.columns import fold, table_of
+from mocl_dist.data.columns import has_column, table_of
+from mocl_dist.data.nested import fold
 from mocl_dist.data.rendering import Rendering
 from mocl_dist.errors import InputError
 
@@ -32,7 +33,7 @@ def as_table(texts: Any, text: Sequence[str] | None) -> tuple[pa.Table, list[str
 
 
 def rendering_for(
-    tasks: Mapping[str, Rendering], task: str | None, columns: Sequence[str], chosen: Sequence[str] | None
+    tasks: Mapping[str, Rendering], task: str | None, table: pa.Table, chosen: Sequence[str] | None
 ) -> Rendering:
     candidates: list[Rendering] = []
     for rendering in tasks.values() if task is None else [tasks[task]]:
@@ -42,15 +43,14 @@ def rendering_for(
         return _of_chosen(candidates, chosen)
     if len(candidates) == 1:
         return candidates[0]  # if a column is missing, rendering says which
-    present = set(map(fold, columns))
-    fitting = [each for each in candidates if _columns(each) <= present]
+    fitting = [each for each in candidates if all(has_column(table, name) for name in each.fields.values())]
     fullest = [each for each in fitting if all(_columns(other) <= _columns(each) for other in fitting)]
     if len(fullest) == 1:
         return fullest[0]
     wanted = "; ".join(f"{name}: {', '.join(each.fields.values())}" for name, each in tasks.items())
     problem = "fit several tasks that show them differently" if fitting else "are those of no task"
     raise InputError(
-        f"the columns ({', '.join(columns)}) {problem} ({wanted}); "
+        f"the columns ({', '.join(table.column_names)}) {problem} ({wanted}); "
         "name the text columns with --text, or the task with --task"
     )
 

@@ -80,7 +80,7 @@ class Source(Section):
     label: str = "label"
     target: str | None = None  # in place of `label`: the column of text to generate, or of lists of such
     labels: dict[str, str] | None = None  # {value in the file: class name}, for every value
-    where: dict[str, str] = {}  # keep only the rows that hold these values
+    where: dict[str, str | list[str]] = {}  # keep only the rows that hold this value, or one of these
 
     @property
     def answer(self) -> str:

@@ -14,6 +14,7 @@ import safetensors.torch
 
 import mocl_dist
 from mocl_dist import InputError, Learner, WorkError
+from mocl_dist.data.columns import table_of
 from mocl_dist.data.rendering import Rendering
 from mocl_dist.driver.exporting import export_run
 from mocl_dist.inference.texts import rendering_for
@@ -272,15 +273,20 @@ def test_the_backbone_may_move_but_not_change(exported, t5_folder, tmp_path):
 
 
 def test_a_row_is_shown_as_the_task_with_its_columns_showed_it():
+    def having(*columns):
+        return table_of((name, ["a"]) for name in columns)
+
     tasks = {"a": Rendering({"title": "Subject", "content": "Body"}), "b": Rendering({"body": "body"})}
-    assert rendering_for(tasks, None, ["id", "subject", "body"], None) == tasks["a"]
-    assert rendering_for(tasks, None, ["id", "body"], None) == tasks["b"]
-    assert rendering_for(tasks, "a", ["x", "y"], ["x", "y"]) == Rendering({"title": "x", "content": "y"})
-    assert rendering_for(tasks, None, ["x"], ["x"]) == Rendering({"x": "x"})
+    assert rendering_for(tasks, None, having("id", "subject", "body"), None) == tasks["a"]
+    assert rendering_for(tasks, None, having("id", "body"), None) == tasks["b"]
+    assert rendering_for(tasks, "a", having("x", "y"), ["x", "y"]) == Rendering(
+        {"title": "x", "content": "y"}
+    )
+    assert rendering_for(tasks, None, having("x"), ["x"]) == Rendering({"x": "x"})
     with pytest.raises(InputError, match="those of no task"):
-        rendering_for(tasks, None, ["x"], None)
+        rendering_for(tasks, None, having("x"), None)
     with pytest.raises(InputError, match="fit several tasks"):
-        rendering_for(tasks | {"c": Rendering({"body": "body"}, "Is {body}?")}, None, ["body"], None)
+        rendering_for(tasks | {"c": Rendering({"body": "body"}, "Is {body}?")}, None, having("body"), None)
 
 
 def test_the_public_signatures_stay_as_released():

@@ -14,15 +14,17 @@ from zipfile import BadZipFile
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from mocl_dist.data.columns import find_column
 from mocl_dist.data.progress import with_progress
 from mocl_dist.data.readers.delimited import read_delimited
 from mocl_dist.data.readers.json_rows import json_objects, read_json
 from mocl_dist.data.readers.memory import split_table, to_arrow
+from mocl_dist.data.readers.placeholders import refuse_placeholders
+from mocl_dist.data.readers.questions import question_batches
 from mocl_dist.data.readers.sizes import bounded, require_size, scan, unpacked_bytes
 from mocl_dist.data.readers.text_files import BATCH_CHARACTERS, BATCH_ROWS, Warn, read_lines, to_batches
+from mocl_dist.data.readers.wanted import reporting_turns, with_columns
 from mocl_dist.data.readers.workbooks import read_workbook
-from mocl_dist.errors import InputError
+from mocl_dist.errors import InputError, prefixed
 from mocl_dist.spec.loading import locate
 
 log = logging.getLogger(__name__)
@@ -49,13 +51,13 @@ def read_batches(
     with _reading(path, encoding) as file:
         if limited and (holds_text(file) or file.suffix.lower() == ".gz"):
             scan(file, has_a_row_a_line=holds_text(file) and _ending(file) != ".json")
-        batches = _batches(
-            file, wanted, encoding, columns, limited, lambda text: warn(f"{file.name}: {text}")
-        )
-        for number, batch in enumerate(bounded(batches) if limited else batches):
-            for name in wanted if number == 0 else ():
-                find_column(batch.schema.names, name)
-            yield batch
+
+        def report(text: str) -> None:
+            warn(f"{file.name}: {text}")
+
+        batches = _batches(file, wanted, encoding, columns, limited, report)
+        batches = with_columns(bounded(batches) if limited else batches, wanted)
+        yield from reporting_turns(batches, wanted, report)
 
 
 def typed_json_rows(path: Path, wanted: Sequence[str], encoding: str) -> Iterator[dict[str, Any]] | None:
@@ -88,9 +90,9 @@ def _reading(path: str | os.PathLike[str], encoding: str) -> Iterator[Path]:
     if file is None:
         raise InputError(f"{path}: no such file")
     try:
-        yield file
-    except InputError as error:
-        raise InputError(f"{file}: {error}") from None
+        with prefixed(str(file)):
+            refuse_placeholders(file)
+            yield file
     except UnicodeEncodeError:
         raise InputError(
             f"{file}: it holds half of a \\ud800-style pair; mend or delete that escape"
@@ -109,13 +111,13 @@ def _batches(
 ) -> Iterator[pa.RecordBatch]:
     ending = _ending(file)
     if file.is_dir():
-        return _read_saved_dataset(file, limited)
+        return question_batches(_read_saved_dataset(file, limited))
     if ending in DELIMITED_ENDINGS:
         return read_delimited(file, wanted, encoding, columns, warn)
     if ending in JSON_ENDINGS:
         return read_json(file, wanted, encoding)
     if ending in (".parquet", ".pq"):
-        return _read_parquet(file, limited)
+        return question_batches(_read_parquet(file, limited))
     if file.suffix.lower() in WORKBOOK_ENDINGS:
         return read_workbook(file, wanted, columns, warn)
     raise InputError("unknown kind of file; save it as .csv, .tsv, .jsonl, .json, .parquet or .xlsx")

@@ -9,13 +9,14 @@ from typing import Any
 import pyarrow as pa
 
 from mocl_dist.data import limits
-from mocl_dist.data.columns import fold
+from mocl_dist.data.conversations import messages_of
+from mocl_dist.data.nested import fold, split_path
+from mocl_dist.data.readers.questions import Record, question_rows
 from mocl_dist.data.readers.text_files import open_text, read_lines, require_few_columns, to_batches
 from mocl_dist.errors import InputError
 
 log = logging.getLogger(__name__)
 
-Record = dict[str, Any]
 SLOW_CHARACTERS = 100_000_000
 _OBJECTS = 'objects such as {"text": "...", "label": "..."}'
 
@@ -60,7 +61,7 @@ def _records(path: Path, wanted: Sequence[str], encoding: str) -> Callable[[], I
     def lines() -> Iterator[Record]:
         for number, line in enumerate(read_lines(path, encoding), 1):
             if line.strip():
-                yield _require_object(_decode(line.rstrip(), number), f"line {number}")
+                yield from question_rows(_require_object(_decode(line.rstrip(), number), f"line {number}"))
 
     with open_text(path, encoding) as file:
         start = file.read(4096)
@@ -74,7 +75,7 @@ def _records(path: Path, wanted: Sequence[str], encoding: str) -> Callable[[], I
     items = _rows_of(document, wanted) if isinstance(document, dict) else document
     items = items if isinstance(items, list) else [items]
     records = [_require_object(item, f"item {number}") for number, item in enumerate(items, 1)]
-    return lambda: records
+    return lambda: (row for record in records for row in question_rows(record))
 
 
 def _whole_text(path: Path, encoding: str) -> str:
@@ -97,6 +98,10 @@ def _rows_of(document: Record, wanted: Sequence[str]) -> list[Any]:
         return [shared | each if isinstance(each, dict) else each for each in document["Instances"]]
     values = [value for name, value in document.items() if fold(name) in map(fold, wanted)]
     if any(not isinstance(value, list | dict) for value in values):
+        return [document]
+    starts = filter(None, (split_path(document, name) for name in wanted))
+    entered = [document[name] for name, path in starts if path]
+    if any(isinstance(value, dict) or messages_of(value) for value in entered):
         return [document]
     lists = [
         name

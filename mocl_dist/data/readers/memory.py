@@ -6,21 +6,28 @@ from typing import Any
 import pyarrow as pa
 
 from mocl_dist.data.columns import find_column, table_of
+from mocl_dist.data.nested import split_path
 from mocl_dist.data.progress import with_progress
+from mocl_dist.data.readers.questions import HOLDERS, question_batches
 from mocl_dist.data.readers.sizes import bounded, require_size
-from mocl_dist.data.readers.text_files import BATCH_ROWS
-from mocl_dist.errors import InputError
+from mocl_dist.data.readers.text_files import BATCH_ROWS, Warn
+from mocl_dist.data.readers.wanted import reporting_turns, with_columns
+from mocl_dist.errors import prefixed
 
 
-def table_batches(table: Any, wanted: Sequence[str], origin: str) -> Iterator[pa.RecordBatch]:
+def table_batches(table: Any, wanted: Sequence[str], origin: str, warn: Warn) -> Iterator[pa.RecordBatch]:
     """Of the `wanted` columns, as the source of a task."""
-    try:
+    with prefixed(origin):
         require_size(len(table), 0)
         names = table.column_names if hasattr(table, "column_names") else list(map(str, table.columns))
-        places = sorted({find_column(names, name) for name in wanted})
-        yield from with_progress(bounded(split_table(to_arrow(table, places))), origin, "rows read", len)
-    except InputError as error:
-        raise InputError(f"{origin}: {error}") from None
+        if set(HOLDERS).isdisjoint(names) or all(split_path(names, name) for name in wanted):
+            batches = iter(
+                split_table(to_arrow(table, sorted({find_column(names, name) for name in wanted})))
+            )
+        else:
+            batches = question_batches(split_table(to_arrow(table, range(len(names)))))
+        batches = with_progress(with_columns(bounded(batches), wanted), origin, "rows read", len)
+        yield from reporting_turns(batches, wanted, lambda text: warn(f"{origin}: {text}"))
 
 
 def to_arrow(table: Any, places: Sequence[int]) -> pa.Table:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from mocl_dist.data.columns import find_column, fold
+from mocl_dist.data.columns import MissingColumnError, find_column
+from mocl_dist.data.nested import fold
 from mocl_dist.data.readers.text_files import Warn, require_few_columns, to_batches
 from mocl_dist.errors import InputError
 
@@ -75,9 +76,12 @@ def tabulate(
     names = [name if name.strip() else f"column {n}" for n, name in enumerate(padded, 1)]
     try:
         needed = max((find_column(names, name) + 1 for name in wanted), default=len(header.names))
-    except InputError as error:
+    except MissingColumnError as error:
+        if header.found:  # so the header and the delimiter are right
+            raise
         no_header = "if the file has no header, list its `columns`, or give --columns to predict"
-        raise InputError(f"{error} ({NO_DELIMITER if width == 1 < len(wanted) else no_header})") from None
+        advice = NO_DELIMITER if width == 1 < len(wanted) else no_header
+        raise InputError(f"{error} ({advice})") from None
 
     def fitted() -> Iterator[list[str]]:
         has_warned = False

@@ -11,7 +11,7 @@ from zipfile import ZipFile
 import pyarrow as pa
 
 from mocl_dist.data import limits
-from mocl_dist.data.columns import fold
+from mocl_dist.data.nested import fold
 from mocl_dist.data.progress import with_progress
 from mocl_dist.data.readers.tabular import SAMPLE_ROWS, Row, find_header, tabulate
 from mocl_dist.data.readers.text_files import Warn
