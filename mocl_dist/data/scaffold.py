@@ -48,13 +48,10 @@ data:  # caps that suit a laptop; delete one to use every row
 orders: [{order}]  # the tasks are learnt one after another; add lists to compare orders
 seeds: [0]       # three or more give useful intervals
 methods: [mocl]  # to compare, add per_task, sequential, progprompt or epi
-params: {{lr: 0.05, prefix_length: 20, epochs: 12, patience: 4, batch_size: 8}}
+params: {{epochs: 12, patience: 4, batch_size: 8}}
 
 search:      # tunes each task on its validation rows; --no-search skips it
   trials: 4  # for each task
-  space:
-    lr: {{low: 0.01, high: 0.3, log: true}}
-    prefix_length: [10, 20]
 """
 
 

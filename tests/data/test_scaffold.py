@@ -5,6 +5,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import yaml
 
 from mocl_dist.data.scaffold import scaffold
 from mocl_dist.data.tasks import load_task
@@ -139,3 +140,11 @@ def test_advice_fits_a_layout_that_is_not_read(tmp_path, name, content, message)
     (tmp_path / name).write_text(content)
     with pytest.raises(InputError, match=message):
         written([tmp_path / name], tmp_path / "sweep.yaml")
+
+
+def test_the_file_states_no_value_that_suits_one_kind_of_module(write_csv, tmp_path):
+    fields = yaml.safe_load(scaffold([Path(write_csv("a.csv", ROWS, HEADER))], tmp_path / "sweep.yaml"))
+    assert (set(fields["params"]), set(fields["search"])) == (
+        {"epochs", "patience", "batch_size"},
+        {"trials"},
+    )
