@@ -28,9 +28,10 @@ import json, os, platform, sys
 if hasattr(os, "sched_getaffinity"):
     del os.sched_getaffinity, os.sched_setaffinity
 if "mocl_dist.pool.embedded" in sys.orig_argv:  # the process that starts Ray's node
+    platform.system, platform.machine = lambda: "Darwin", lambda: "arm64"  # importing Ray looks for GPUs
     from mocl_dist.pool import ray_internals
 
-    sys.platform, platform.system, platform.machine = "darwin", lambda: "Darwin", lambda: "arm64"
+    sys.platform = "darwin"  # only now, or Ray's dependencies would look for their Mac builds
 
     def start_and_record(*arguments, start=ray_internals.start_bare_node):
         node = start(*arguments)
