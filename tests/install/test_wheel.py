@@ -21,12 +21,16 @@ pytestmark = [
     pytest.mark.skipif("MOCL_TEST_VENV" not in os.environ, reason="run by `make test-wheel`"),
 ]
 
-LOAD_MODELS = """
-import sys
+IMPORT_AND_LOAD = """
+import importlib, pkgutil, sys
+
+import mocl_dist
 from mocl_dist.backbones.identity import identify, load_tokenizer
 from mocl_dist.backbones.loading import load_backbone
 from mocl_dist.spec.backbone import BackboneSpec
 
+for module in pkgutil.walk_packages(mocl_dist.__path__, "mocl_dist."):
+    importlib.import_module(module.name)
 for folder in sys.argv[1:]:
     model = identify(BackboneSpec(model=folder, max_length=16), bf16_device=False)
     load_tokenizer(model)
@@ -80,10 +84,10 @@ def test_the_package_comes_from_the_wheel_and_no_extra_is_installed(run):
     assert "torch" in installed and not installed & {"pytest", "peft", "mlflow-skinny", "wandb"}
 
 
-def test_every_architecture_loads(run, tmp_path):
+def test_every_module_imports_and_every_architecture_loads(run, tmp_path):
     kinds = [*models.DECODERS, *models.ENCODERS, *models.ENCODER_DECODERS]
     folders = [models.tiny_model(tmp_path / kind, kind) for kind in kinds]
-    assert run("python", "-c", LOAD_MODELS, *folders).count("loaded") == len(kinds)
+    assert run("python", "-c", IMPORT_AND_LOAD, *folders).count("loaded") == len(kinds)
 
 
 def test_the_demo_on_an_encoder_decoder_with_ray_a_search_curves_and_figures(run, tmp_path):
@@ -115,3 +119,5 @@ def test_a_decoder_that_classifies_and_generates(run, tmp_path):
     file = write(tmp_path, model, ["moods", "fruits"], params=LORA | {"epochs": 1})
     run("mocl-dist", "sweep", file, "--workers", 0)
     assert_the_export_predicts_as_the_sweep(run, tmp_path / "results/tiny", "fruits_test.jsonl", "fruits")
+    task = ["--task", "animals", "--train", "animals.csv", "--text", "text", "--label", "label"]
+    assert "moods, fruits, animals" in run("mocl-dist", "learn", "export", *task, "--output", "more")
