@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 
 import torch
-from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor
 from torch.nn.functional import cosine_similarity
 
-from mocl_dist.plugin import Examples, Inputs, Mocl, Parameters, Task, TaskWeights, register
+from mocl_dist.plugin import Examples, Inputs, Mocl, Parameters, Range, Task, TaskWeights, parameter, register
 
 
 @register("sparse_mocl")
@@ -15,8 +14,8 @@ class SparseMocl(Mocl):
     unread_at_first = ("temperature", "separation")  # one module has nothing to be mixed with
 
     class Params(Parameters):
-        temperature: PositiveFloat = 0.125
-        separation: NonNegativeFloat = 0.1
+        temperature: float = parameter(0.125, search=Range(low=0.01, high=1, log=True), gt=0)
+        separation: float = parameter(0.1, ge=0)
 
     def mixing_weights(self, lineage: Sequence[TaskWeights], inputs: Inputs) -> Tensor:
         matches = self.matches(lineage, inputs)  # [rows, modules] of cosines

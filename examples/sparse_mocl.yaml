@@ -3,6 +3,3 @@ extends: demo
 plugins: [./sparse_mocl.py]
 methods: [sparse_mocl, mocl, per_task]
 params: {temperature: 0.1}
-search:
-  method: [sparse_mocl, mocl, per_task]
-  space: {temperature: {low: 0.01, high: 1, log: true}}

@@ -11,7 +11,7 @@ from mocl_dist.learning.weights import TaskWeights
 from mocl_dist.modules.base import Geometry, ModuleKind
 from mocl_dist.modules.composition import Composition
 from mocl_dist.modules.lora import lora_factors
-from mocl_dist.registry import Parameters, register
+from mocl_dist.registry import Parameters, Range, parameter, register
 
 __all__ = [
     "Composition",
@@ -23,10 +23,12 @@ __all__ = [
     "Mocl",
     "ModuleKind",
     "Parameters",
+    "Range",
     "Router",
     "Sequential",
     "Task",
     "TaskWeights",
     "lora_factors",
+    "parameter",
     "register",
 ]

@@ -71,7 +71,8 @@ orders:
 seeds: [0, 1, 2]
 methods: [mocl, per_task, sequential, progprompt, epi]
 compose: {key_init: uniform}
-params: {lr: 2e-4, prefix_length: 8, epochs: 40, patience: 5, batch_size: 8}
+params: {epochs: 40, patience: 5, batch_size: 8}
+for_module: {prefix: {params: {lr: 2e-4, prefix_length: 8}}}
 
 published:
   source: Wang et al., NAACL 2024 (arXiv 2404.00790), Tables 1, 3, 4 and 9

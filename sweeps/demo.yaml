@@ -35,15 +35,20 @@ orders:                          # add lists to compare orders; those that begin
 seeds: [0]                       # three or more give useful intervals
 
 params:                          # the `given` runs, and the search's first trial
-  lr: 0.1
-  prefix_length: 10
+  module: prefix                 # or lora
   epochs: 6
   patience: 3                    # stop after this many epochs without a gain on the validation rows
   batch_size: 8
 
 search:                          # its winners make the `tuned` runs; --no-search skips it
   strategy: stream               # tune each task as it arrives, with the earlier winners frozen
-  trials: 3                      # for each task
-  space:
-    lr: {low: 1.0e-2, high: 3.0e-1, log: true}
-    prefix_length: [5, 10, 20]
+  trials: 3                      # for each task and method
+  default_ranges: true           # also search what `space` does not name, such as ewc's strength
+
+for_module:                      # these suit a prefix; with `module: lora`, LoRA's own defaults apply
+  prefix:
+    params: {lr: 0.1, prefix_length: 10}
+    search:
+      space:
+        lr: {low: 1.0e-2, high: 3.0e-1, log: true}
+        prefix_length: [5, 10, 20]

@@ -126,7 +126,8 @@ orders:  # the publication's orders 4, 5 and 6
   - [mnli, cb, wic, copa, qqp, boolq, rte, imdb, yelp, amazon, sst2, dbpedia, agnews, multirc, yahoo]
   - [multirc, boolq, wic, mnli, cb, copa, qqp, rte, imdb, sst2, dbpedia, agnews, yelp, amazon, yahoo]
   - [yelp, amazon, mnli, cb, copa, qqp, rte, imdb, sst2, dbpedia, agnews, yahoo, multirc, boolq, wic]
-params: {lr: 5e-2, prefix_length: 10, prune_threshold: 0.25, tasks: null}
+params: {prune_threshold: 0.25, tasks: null}
+for_module: {prefix: {params: {lr: 5e-2, prefix_length: 10}}}
 search: null
 
 published:

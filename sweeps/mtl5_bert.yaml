@@ -21,10 +21,9 @@ orders:
   - [yelp, yahoo, amazon, dbpedia, agnews]  # as in Table 6; Table 10 has amazon before yahoo
   - [dbpedia, yahoo, agnews, amazon, yelp]
   - [yelp, agnews, dbpedia, amazon, yahoo]
-params:
-  lr: 2e-3
-  prefix_length: 20
-  tasks: {dbpedia: {lr: 8e-4}, yahoo: {lr: 1e-3}}
+for_module:
+  prefix:
+    params: {lr: 2e-3, prefix_length: 20, tasks: {dbpedia: {lr: 8e-4}, yahoo: {lr: 1e-3}}}
 search: null
 
 published:

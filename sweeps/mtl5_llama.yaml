@@ -4,7 +4,8 @@ backbone: {model: meta-llama/Llama-2-7b-hf}
 data: {validation_per_class: 32}
 methods: [mocl, per_task, olora]
 compose: {key_init: mean}  # at this rate, a key that starts uniform hardly moves
-params: {module: lora, rank: 4, alpha: 16, dropout: 0.1, lr: 1e-3, orthogonality: 0.5, tasks: null}
+params: {module: lora, orthogonality: 0.5}
+for_module: {lora: {params: {lr: 1e-3, rank: 4, alpha: 16, dropout: 0.1}}}
 search: null
 
 published:

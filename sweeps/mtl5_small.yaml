@@ -6,7 +6,9 @@ data: {train_per_class: 8, validation_per_class: 4, test_rows: 200, overlap: dro
 orders: [[dbpedia, amazon, yahoo, agnews]]
 seeds: [0]
 compose: {key_init: mean}  # keys that start uniform need more epochs than these
-params: {lr: 5e-2, prefix_length: 20, epochs: 8, patience: 3, tasks: null}
-search:
-  trials: 4
-  space: {lr: {low: 1e-2, high: 3e-1, log: true}, prefix_length: [10, 20]}
+params: {epochs: 8, patience: 3, tasks: null}
+search: {trials: 4}
+for_module:
+  prefix:
+    params: {lr: 5e-2, prefix_length: 20}
+    search: {space: {lr: {low: 1e-2, high: 3e-1, log: true}, prefix_length: [10, 20]}}

@@ -62,17 +62,12 @@ orders:
 seeds: [0, 1, 2]
 methods: [mocl, per_task, sequential, progprompt, epi]
 compose: {key_init: uniform}
-params:
-  lr: 5e-2
-  prefix_length: 50
-  epochs: 40
-  patience: 5
-  batch_size: 8
-  tasks: {dbpedia: {lr: 2e-2}, yahoo: {lr: 2e-2}}
-search:
-  strategy: stream
-  trials: 16
-  space: {lr: {low: 1e-3, high: 3e-1, log: true}, prefix_length: [10, 20, 50]}
+params: {epochs: 40, patience: 5, batch_size: 8}
+search: {strategy: stream, trials: 16, default_ranges: true}
+for_module:
+  prefix:
+    params: {lr: 5e-2, prefix_length: 50, tasks: {dbpedia: {lr: 2e-2}, yahoo: {lr: 2e-2}}}
+    search: {space: {lr: {low: 1e-3, high: 3e-1, log: true}, prefix_length: [10, 20, 50]}}
 
 published:
   source: Wang et al., NAACL 2024 (arXiv 2404.00790), Tables 2 to 4 and 11

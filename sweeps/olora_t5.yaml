@@ -1,28 +1,20 @@
 description: O-LoRA's four-task benchmark on T5-large, with ten LoRA methods tuned alike
 extends: mtl5_t5  # for its tasks and orders
 data: {train_per_class: 1000, validation_per_class: 100}
-methods: &methods [olora, inc_lora, inflora, sequential, ewc, replay, multitask, mocl, per_task, epi]
+methods: [olora, inc_lora, inflora, sequential, ewc, replay, multitask, mocl, per_task, epi]
 routers: [gaussian]
 compose: {key_init: mean}  # keys that start uniform need more than one epoch
-params:
-  module: lora
-  rank: 8
-  alpha: 32
-  dropout: 0.1
-  lr: 1e-3
-  epochs: 1
-  batch_size: 64
-  orthogonality: 0.5
-  tasks: null
+params: {module: lora, epochs: 1, batch_size: 64, orthogonality: 0.5}
 search:  # each method gets as many trials, over the rate and any penalty's strength
-  method: *methods
-  objective: all_tasks  # or no penalty would always win
   trials: 8
   space:
-    lr: {low: 1e-4, high: 1e-2, log: true}
-    prefix_length: null
     orthogonality: {low: 1e-3, high: 5, log: true}
     ewc_strength: {low: 1, high: 1e5, log: true}
+    replay_share: null  # it stays the publication's
+for_module:
+  lora:
+    params: {lr: 1e-3, rank: 8, alpha: 32, dropout: 0.1}
+    search: {space: {lr: {low: 1e-4, high: 1e-2, log: true}, rank: null}}
 
 published:
   source: >-

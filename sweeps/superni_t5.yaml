@@ -133,7 +133,8 @@ orders:
      personachat, outcomes, reddit, quoref, xsum, emotion]
 methods: [mocl, per_task, sequential, inc_lora, olora, inflora]
 routers: [gaussian]
-params: {module: lora, rank: 4, alpha: 32, lr: 3e-4, epochs: 100, patience: 100, batch_size: 32}
+params: {module: lora, epochs: 100, patience: 100, batch_size: 32}
+for_module: {lora: {params: {lr: 3e-4, rank: 4, alpha: 32}}}
 
 published:
   source: >-

@@ -1,20 +1,22 @@
 """Online EWC (Kirkpatrick et al., 2017) on the module: `sequential`, held near what mattered before."""
 
 import torch
-from pydantic import NonNegativeFloat
 from torch import Tensor
 
-from mocl_dist.plugin import Examples, Parameters, Sequential, Task, TaskWeights, register
+from mocl_dist.plugin import Examples, Parameters, Range, Sequential, Task, TaskWeights, parameter, register
 
 
 @register("ewc")
 class Ewc(Sequential):
     """The loss is CE + (λ/2) Σ F (θ - θ*)². A stage's state is F, summed over the tasks so far."""
 
+    overwrites_state = True
     unread_at_first = ("ewc_strength",)
 
     class Params(Parameters):
-        ewc_strength: NonNegativeFloat = 100.0  # λ; tune it on a log scale
+        ewc_strength: float = parameter(
+            100.0, "λ, the weight of the penalty.", search=Range(low=1, high=1e5, log=True), ge=0
+        )
 
     def loss(self, task: Task, weights: TaskWeights, batch: Examples) -> Tensor:
         loss = task.loss(weights, batch)

@@ -5,11 +5,18 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import torch
-from pydantic import Field
 from torch import Tensor
 
 from mocl_dist.baselines.inc_lora import IncLora
-from mocl_dist.plugin import Composition, Parameters, Task, TaskWeights, lora_factors, register
+from mocl_dist.plugin import (
+    Composition,
+    Parameters,
+    Task,
+    TaskWeights,
+    lora_factors,
+    parameter,
+    register,
+)
 
 
 @register("inflora")
@@ -19,7 +26,10 @@ class InfLora(IncLora):
     frozen = ("down",)
 
     class Params(Parameters):
-        energy: float = Field(default=0.995, ge=0, le=1)  # ε: how much of a task's inputs M must then hold
+        # It changes only the later tasks, so a task's own trials could not judge it.
+        energy: float = parameter(
+            0.995, "ε, the share of a task's inputs that later tasks must stay clear of.", ge=0, le=1
+        )
 
     def begin_task(self, task: Task, weights: TaskWeights) -> None:
         factors, self.added = lora_factors(weights.module), {}

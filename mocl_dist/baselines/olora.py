@@ -1,11 +1,10 @@
 """O-LoRA (Wang et al., 2023): IncLoRA, with each new A kept orthogonal to the earlier ones by a penalty."""
 
 import torch
-from pydantic import NonNegativeFloat
 from torch import Tensor
 
 from mocl_dist.baselines.inc_lora import IncLora
-from mocl_dist.plugin import Examples, Parameters, Task, TaskWeights, lora_factors, register
+from mocl_dist.plugin import Examples, Parameters, Range, Task, TaskWeights, lora_factors, parameter, register
 
 
 @register("olora")
@@ -15,8 +14,13 @@ class OLora(IncLora):
     unread_at_first = ("orthogonality",)
 
     class Params(Parameters):
-        orthogonality: NonNegativeFloat = 0.5  # λ1; its sum grows with the backbone, so tune it for each
-        norm_penalty: NonNegativeFloat = 0.0  # λ2
+        orthogonality: float = parameter(
+            0.5,
+            "λ1, the weight of the overlap with earlier tasks. That sum grows with the backbone.",
+            search=Range(low=1e-3, high=5, log=True),
+            ge=0,
+        )
+        norm_penalty: float = parameter(0.0, "λ2, the weight of the new pair's norms.", ge=0)
 
     def loss(self, task: Task, weights: TaskWeights, batch: Examples) -> Tensor:
         loss = task.loss(weights, batch)

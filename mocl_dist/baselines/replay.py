@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 import numpy as np
-from pydantic import Field
 
-from mocl_dist.plugin import Examples, Parameters, Sequential, Task, TaskWeights, register
+from mocl_dist.plugin import Examples, Parameters, Range, Sequential, Task, TaskWeights, parameter, register
 
 
 @register("replay", shares_first_stage=True)
@@ -13,7 +12,13 @@ class Replay(Sequential):
     keeps_old_data = True
 
     class Params(Parameters):
-        replay_share: float = Field(default=0.02, ge=0, le=1)  # above 0, at least one row of each class
+        replay_share: float = parameter(
+            0.02,
+            "The share of each earlier task's rows that is kept. Above 0, each class keeps at least one.",
+            search=Range(low=0.01, high=0.25, log=True),
+            ge=0,
+            le=1,
+        )
 
     def begin_task(self, task: Task, weights: TaskWeights) -> None:
         super().begin_task(task, weights)

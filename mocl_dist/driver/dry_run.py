@@ -8,11 +8,13 @@ from typing import Any
 from mocl_dist.driver.estimate import Estimate, Rates, count_tokens, estimate
 from mocl_dist.driver.paths import store_in
 from mocl_dist.driver.preparing import Prepared
-from mocl_dist.driver.workload import Workload, find_workload
+from mocl_dist.driver.workload import SearchWork, Workload, find_workload
 from mocl_dist.errors import InputError
 from mocl_dist.pool.connection import connected, has_cluster
 from mocl_dist.pool.hardware import Cluster
 from mocl_dist.results.files import read_manifest, read_tables
+from mocl_dist.runs.plan import Plan
+from mocl_dist.spec.search import describe_space
 from mocl_dist.store import Folder
 
 # An epoch's time does not say how it divides. A token costs from about twice as much to train as to score
@@ -64,12 +66,21 @@ def describe_workload(workload: Workload) -> Iterator[str]:
     runs = len(spec.methods) * len(spec.orders) * len(spec.seeds)
     yield f"final runs: {runs} given" + (f" and {runs} tuned" if spec.search else "")
     for work in workload.searches:
-        assert spec.search
-        strategy, trials = spec.search.strategy, spec.search.trials
-        each = " for each task" if strategy == "stream" else ""
-        yield f"search: {strategy} on {work.method}, {trials} trials{each}; {work.finished} already finished"
+        yield from _describe_search(workload.prepared.plan, work)
     bound = "up to " if workload.is_searching else ""
     yield f"stages: {len(workload.stored_keys)} stored, {bound}{workload.stages_to_train} to train"
+
+
+def _describe_search(plan: Plan, work: SearchWork) -> Iterator[str]:
+    search, order = plan.spec.search, plan.spec.orders[0]
+    assert search
+    methods = " and ".join(each for each in search.method if plan.tuned_by()[each] == work.method)
+    for_each = " for each task" if search.strategy == "stream" else ""
+    yield (
+        f"search: {search.strategy} on {methods}, {search.trials} trials{for_each}; "
+        f"{work.finished} already finished, up to {work.stages_left} stages to train"
+    )
+    yield f"  {describe_space(plan.space(work.method, order, task) for task in order) or 'nothing to search'}"
 
 
 def _estimate(workload: Workload, epochs: list[TimedEpoch], workers: int) -> Estimate | None:

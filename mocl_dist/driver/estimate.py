@@ -97,6 +97,9 @@ class _Case:
         scored = validations * sum(self.tokens[spec.validation] for spec in read)
         return trained * self.rates.training + scored * self.rates.scoring
 
+    def _look_back(self, lineage: Sequence[StageSpec]) -> float:
+        return sum(self.tokens[spec.validation] for spec in lineage) * self.rates.scoring
+
     def _job(self, job: Job) -> float:
         if isinstance(job, StageJob):
             return self._stage([*(stage.spec for stage in job.history), job.spec])
@@ -121,9 +124,11 @@ class _Case:
         total = serial = 0.0
         for study in work.studies:
             seeds = [
-                sum(map(self._stage, each)) for each in (study.longest if self.worst else study.shortest)
+                sum(map(self._stage, each)) + (self._look_back(each[-1]) if study.looks_back else 0)
+                for each in (study.longest if self.worst else study.shortest)
             ]
-            trials = study.trials * (LEAST_SEARCHED if search.prune and not self.worst else 1)
+            is_pruned = search.prune and not study.looks_back and not self.worst
+            trials = study.trials * (LEAST_SEARCHED if is_pruned else 1)
             side_by_side = min(work.concurrency, study.trials)
             if search.seconds:
                 trials = min(trials, side_by_side * (1 + search.seconds / max(seeds)))

@@ -60,6 +60,7 @@ def first_manifest(prepared: Prepared, device: str, started: float) -> Manifest:
         differences=differences(spec, {name: task.available for name, task in prepared.tasks.items()}),
         methods={method: prepared.plan.traits(method) for method in spec.methods},
         tuned_by=prepared.plan.tuned_by(),
+        labels=prepared.plan.labels,
         code=prepared.plan.code,
         plan=prepared.plan.digest(),
     )
@@ -75,13 +76,14 @@ def best_file(manifest: Manifest, winners: dict[str, dict[str, Params]]) -> dict
     """The fields of a sweep that gives the tuned runs without a search. `winners` go by method and task."""
     spec, fields = manifest.spec, manifest.sweep_file()
     del fields["search"]
-    shared = spec.params.model_dump(exclude={"tasks", "methods"})
+    assert spec.search
+    space, first_method = spec.search.space, spec.search.method[0]
+    shared, first = spec.params.for_all_tasks().in_effect(), winners[first_method]
 
     def changes(params: Params, base: dict[str, Any], task: str) -> dict[str, Any]:
-        searched = spec.search.space.of(task) if spec.search and base is shared else ()
+        searched = space.of(task, first_method) if base is shared else ()
         return {name: value for name, value in params if value != base.get(name) or name in searched}
 
-    first = winners[spec.search.method[0] if spec.search else spec.methods[0]]
     methods = {
         method: {
             task: own for task, params in tasks.items() if (own := changes(params, dict(first[task]), task))

@@ -28,7 +28,7 @@ class SweepRunner:
         if search := plan.spec.search:
             journal = Journal(folder, scratch)
             self.campaigns = {
-                method: Campaign(journal, plan, search, method, workers) for method in search.method
+                method: Campaign(journal, plan, search, method, workers) for method in plan.tuners()
             }
         # Until the winners are known, the given runs say how many stages the tuned ones will have.
         self._tuned_stages = {
@@ -105,6 +105,7 @@ class SweepRunner:
         runs, trained = self._last_heard
         return SweepResults(
             runs=runs,
+            registry=self.plan.registry,
             trained=trained,
             trials=[outcome for study in studies for outcome in study.results()],
             importances=[row for study in studies if not study.trials_left for row in study.importances],

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
 import pyarrow as pa
 
@@ -11,7 +12,7 @@ from mocl_dist.driver.publishing import claim, publish_report, write_summary
 from mocl_dist.driver.writer import SweepWriter
 from mocl_dist.errors import InputError, WorkError
 from mocl_dist.results.building import SweepResults
-from mocl_dist.results.files import SUMMARY, write_manifest, write_tables
+from mocl_dist.results.files import SUMMARY, read_manifest, write_manifest, write_tables
 from mocl_dist.results.manifest import Cost
 from mocl_dist.results.statistics import NamedSweep
 from mocl_dist.results.variants import joined_tables, read_variant, read_variants
@@ -35,6 +36,10 @@ class VariantsWriter:
         self.manifest = manifests[0].model_copy(update=update)
 
     def begin(self) -> None:
+        # That digest also changes when a release adds a field, so the variants' own files have the last word.
+        with suppress(InputError):
+            if all(read_manifest(each.folder).is_same_sweep(each.manifest) for each in self.writers):
+                self.manifest.plan = read_manifest(self.folder).plan
         resumed = claim(self.folder, self.manifest)
         self.repeats_finished = resumed is not None and resumed.state == "finished"
         for writer in self.writers:  # so that `report` and `gc` know of those that are yet to start

@@ -9,12 +9,12 @@ from typing import Any
 
 from mocl_dist.driver.preparing import Prepared
 from mocl_dist.driver.runner import SweepRunner
+from mocl_dist.registry import Range
 from mocl_dist.runs.jobs import Job, KnownJob, Stage, StageJob, StageSpec
 from mocl_dist.runs.plan import Run
 from mocl_dist.runs.walk import walk_run
 from mocl_dist.search.campaign import Campaign
 from mocl_dist.search.study import Study
-from mocl_dist.spec import Range
 from mocl_dist.store import Folder, Record, Store
 
 Lineage = tuple[StageSpec, ...]  # a stage, after those that come before it
@@ -26,6 +26,7 @@ class StudyWork:
     # For each of the search's seeds, a trial's stages: with the fewest epochs of the space, and the most.
     shortest: list[list[Lineage]]
     longest: list[list[Lineage]]
+    looks_back: bool  # each trial is also scored on the earlier tasks' validation rows
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class SearchWork:
     method: str
     finished: int  # trials
     concurrency: int
+    stages_left: int  # at most
     studies: list[StudyWork]
 
 
@@ -103,11 +105,11 @@ def _search_work(campaign: Campaign) -> SearchWork:
         for order in campaign.upcoming
     ]
     studies = [
-        StudyWork(study.trials_left, _trial_stages(study, min), _trial_stages(study, max))
+        StudyWork(study.trials_left, _trial_stages(study, min), _trial_stages(study, max), study.looks_back)
         for study in (campaign.open + upcoming if campaign.stages_left else [])
     ]
     finished = sum(len(study.finished) for study in campaign.studies)
-    return SearchWork(campaign.method, finished, campaign.concurrency, studies)
+    return SearchWork(campaign.method, finished, campaign.concurrency, campaign.stages_left, studies)
 
 
 def _trial_stages(study: Study, extreme: Callable[[Iterable[Any]], Any]) -> list[list[Lineage]]:

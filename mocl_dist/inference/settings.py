@@ -22,7 +22,8 @@ def sort_settings(
     module = settings.get("module") or defaults.module
     registry.find("module", module)
     own = OwnParams(registry, [method], [module])
-    sections = [[*Params.model_fields, *own.read_by([method])], DataSpec.model_fields, TaskSpec.model_fields]
+    read = [name for each in own.read_by(method, module) for name in each.model_fields]
+    sections = [read, DataSpec.model_fields, TaskSpec.model_fields]
     names = [name for section in sections for name in section if name not in UNTESTED]
     for name in settings:
         if name not in names:
@@ -33,5 +34,6 @@ def sort_settings(
     )
     task = build(TaskSpec, source)
     require_metric(task, registry, ("metric",))
-    kept = {name: each for name, each in defaults if name not in settings}
+    dropped = {*settings, *(["lr"] if module != defaults.module else [])}  # a rate suits one kind of module
+    kept = {name: each for name, each in defaults if name not in dropped}
     return Params(**kept | own.typed(params, ())), build(DataSpec, data), task

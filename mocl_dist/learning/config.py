@@ -1,9 +1,10 @@
 """What decides a stage, apart from the backbone, the rows and the stages before it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 from mocl_dist.data.rows import TaskInfo
+from mocl_dist.spec import Params
 
 ADDED = {"added": True}  # after the first release, so out of the keys while at its default
 
@@ -31,9 +32,21 @@ class TrainConfig:
     module_params: dict[str, Any] = field(default_factory=dict, metadata=ADDED)
     code: dict[str, str] = field(default_factory=dict, metadata=ADDED)  # by role: see `Registry.code`
 
+    # The trainer's parameters that have no field above, where they differ from their defaults.
+    training_params: dict[str, Any] = field(default_factory=dict, metadata=ADDED)
+
+    @property
+    def training(self) -> Params:
+        """All of the trainer's parameters."""
+        named = {name: getattr(self, name) for name in NAMED_PARAMS}
+        return Params(module=self.kind, **named, **self.training_params)
+
     @property
     def components(self) -> dict[Literal["method", "module", "metric"], str]:
         return {"method": self.rule, "module": self.kind, "metric": self.task.metric}
+
+
+NAMED_PARAMS = tuple(each.name for each in fields(TrainConfig) if each.name in Params.model_fields)
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,8 @@ class Predictor:
         return self.registry.method(config.rule, **config.method_params)
 
     def kind_of(self, config: TrainConfig) -> ModuleKind:
-        return self.registry.kind(config.kind, **config.module_params)
+        kind = self.registry.find("module", config.kind)
+        return kind(lr=config.lr, **{kind.size_parameter: config.size}, **config.module_params)
 
     def compose(self, lineage: Sequence[TaskWeights], inputs: Inputs) -> Composition:
         """As the lineage's last stage was trained."""

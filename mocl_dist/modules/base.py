@@ -5,10 +5,12 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from pydantic import create_model
 
 from mocl_dist.modules.composition import Composition
-from mocl_dist.registry import Component
+from mocl_dist.registry import Component, Parameters, Range, parameter
 
 if TYPE_CHECKING:
     import torch
@@ -35,10 +37,35 @@ class Geometry:
         return (self.inner, self.width) if name == "output" else (self.width, outputs[name])
 
 
+def learning_rate(default: float, low: float, high: float) -> Any:
+    """Declares a kind's `lr`, which is searched from `low` to `high`."""
+    search = Range(low=low, high=high, log=True)
+    return parameter(default, "AdamW's learning rate.", label="Learning rate", search=search, gt=0)
+
+
 class ModuleKind(Component, ABC):
-    """`size` is `params.prefix_length` for a prefix, and `params.rank` for every other kind."""
+    """Its `Params` hold its learning rate `lr` and its size. One that declares neither gets those below."""
 
     role = "module"
+    size_parameter: ClassVar[str] = "rank"  # its value is the `size` of `create` and `mix`
+    same_in_a_run: ClassVar[tuple[str, ...]] = ()  # parameters that modules must share to be combined
+    # Parameters that rescale what was learnt. A method that forgets keeps its first task's values of them.
+    kept_when_forgetting: ClassVar[tuple[str, ...]] = ()
+
+    class Params(Parameters):
+        lr: float = learning_rate(0.05, 1e-3, 0.3)
+        rank: int = parameter(8, "The size of a module.", label="Rank", ge=1, le=1024)
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        usual = ModuleKind.Params.model_fields
+        missing: dict[str, Any] = {
+            name: (usual[name].annotation, usual[name])
+            for name in ("lr", cls.size_parameter)
+            if name not in cls.Params.model_fields
+        }
+        if missing:
+            cls.Params = create_model("Params", __base__=cls.Params, **missing)  # type: ignore[misc]
 
     @abstractmethod
     def create(self, geometry: Geometry, size: int, generator: torch.Generator) -> ModuleWeights:

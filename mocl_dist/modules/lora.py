@@ -5,16 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated, Literal, get_args
 
-from mocl_dist.modules.base import Geometry, ModuleKind, ModuleWeights
+from pydantic import AfterValidator
+
+from mocl_dist.modules.base import Geometry, ModuleKind, ModuleWeights, learning_rate
 from mocl_dist.modules.composition import Composition
-from mocl_dist.registry import register
-from mocl_dist.spec.params import LoraParams
+from mocl_dist.registry import Parameters, parameter, register
+from mocl_dist.spec.section import OneOrMore
 
 if TYPE_CHECKING:
     from torch import Generator, Tensor
 
+Projection = Literal["query", "key", "value", "output"]
+_InOrder = AfterValidator(lambda chosen: [each for each in get_args(Projection) if each in chosen])
 STACKED = ("query", "value")  # the first release's layout: both in one `down` and one `up`
 
 
@@ -53,7 +57,26 @@ class LoraComposition(Composition):
 
 @register("lora")
 class Lora(ModuleKind):
-    Params = LoraParams
+    same_in_a_run = ("projections",)
+    kept_when_forgetting = ("alpha",)
+
+    class Params(Parameters):
+        lr: float = learning_rate(3e-3, 1e-4, 2e-2)
+        rank: int = parameter(8, "The rank of each update.", label="Rank", search=[4, 8, 16], ge=1, le=1024)
+        alpha: float | None = parameter(
+            None,
+            "The update is scaled by `alpha / rank`, or by 1 without it. A method that scores old tasks with "
+            "its latest weights keeps its first task's value.",
+            added=True,
+            gt=0,
+        )
+        dropout: float = parameter(0.0, "The dropout on the update's inputs.", added=True, ge=0, lt=1)
+        projections: Annotated[list[Projection], OneOrMore, _InOrder] = parameter(
+            ["query", "value"],
+            "Those of `query`, `key`, `value` and `output` that are updated in every attention block.",
+            added=True,
+            min_length=1,
+        )
 
     def create(self, geometry: Geometry, size: int, generator: Generator) -> ModuleWeights:
         import torch

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from mocl_dist.modules.base import Geometry, ModuleKind, ModuleWeights
+from mocl_dist.modules.base import Geometry, ModuleKind, ModuleWeights, learning_rate
 from mocl_dist.modules.composition import Composition, LayerPrefix
-from mocl_dist.registry import register
+from mocl_dist.registry import Parameters, parameter, register
 
 if TYPE_CHECKING:
     from torch import Generator, Tensor
@@ -38,6 +38,19 @@ class PrefixComposition(Composition):
 
 @register("prefix")
 class Prefix(ModuleKind):
+    size_parameter = "prefix_length"
+
+    class Params(Parameters):
+        lr: float = learning_rate(0.05, 1e-3, 0.3)
+        prefix_length: int = parameter(
+            20,
+            "The number of keys and values put before each layer's own.",
+            label="Prefix length",
+            search=[10, 20, 50],
+            ge=1,
+            le=4096,
+        )
+
     def create(self, geometry: Geometry, size: int, generator: Generator) -> ModuleWeights:
         import torch
 

@@ -3,15 +3,9 @@
 from collections.abc import Callable
 from typing import Any, ClassVar, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from mocl_dist.registry.parameters import Parameters
 
 Role = Literal["method", "router", "module", "metric"]
-
-
-class Parameters(BaseModel):
-    """A method's or a kind of module's own. Each is a float, int, bool or str, and has a default."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, validate_default=True)
 
 
 class Component:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from mocl_dist.report.budgets import efforts, reads_old_rows
 from mocl_dist.report.model import counted, listed
 from mocl_dist.report.naming import variants_named
 from mocl_dist.report.wording import is_trivial
@@ -61,11 +62,7 @@ def _shared_rows(sweeps: Sequence[NamedSweep]) -> Iterator[str]:
 
 def _tuned_on_old_data(sweeps: Sequence[NamedSweep]) -> Iterator[str]:
     methods = dict.fromkeys(
-        method
-        for sweep in sweeps
-        if (search := sweep.spec.search) and search.objective == "all_tasks" and len(sweep.orders[1]) > 1
-        for method in search.method
-        if sweep.manifest.methods[method].forgets
+        method for sweep in sweeps for method in sweep.manifest.tuners if reads_old_rows(sweep, method)
     )
     if methods:
         names = listed(list(methods))
@@ -73,20 +70,10 @@ def _tuned_on_old_data(sweeps: Sequence[NamedSweep]) -> Iterator[str]:
 
 
 def _unequal_tuning(sweeps: Sequence[NamedSweep]) -> Iterator[str]:
-    efforts: dict[str, dict[NamedSweep, list[str]]] = {}
+    had: dict[str, dict[NamedSweep, list[str]]] = {}
     for sweep in sweeps:
-        search, trials = sweep.spec.search, sweep.tables["trials"].select(["method", "trial"]).to_pylist()
-        for method in sweep.spec.methods:
-            if search is None:
-                effort = "no search"
-            elif method not in search.method:
-                effort = f"the winners of {sweep.manifest.tuned_by[method]}"
-            else:
-                # A time limit or a grid can end a study before its budget.
-                done = [trial["trial"] + 1 for trial in trials if trial["method"] == method]
-                is_over = done and sweep.manifest.state == "finished"
-                effort = counted(max(done) if is_over else search.trials, f"{search.strategy} trial")
-            efforts.setdefault(effort, {}).setdefault(sweep, []).append(method)
+        for method, effort in efforts(sweep).items():
+            had.setdefault(effort, {}).setdefault(sweep, []).append(method)
 
     def who(methods: dict[NamedSweep, list[str]]) -> str:
         if len(sweeps) > 1 and all(each == sweep.spec.methods for sweep, each in methods.items()):
@@ -94,10 +81,10 @@ def _unequal_tuning(sweeps: Sequence[NamedSweep]) -> Iterator[str]:
         names = listed(list(dict.fromkeys(method for each in methods.values() for method in each)))
         return names + f" in {variants_named(list(methods), sweeps)}" * (len(methods) < len(sweeps))
 
-    if len(efforts) > 1:
+    if len(had) > 1:
         yield (
             "Tuning was unequal: "
-            + "; ".join(f"{who(each)} had {effort}" for effort, each in efforts.items())
+            + "; ".join(f"{who(each)} had {effort}" for effort, each in had.items())
             + "."
         )
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from mocl_dist.report.model import Block, Cell, Listing, Number, Table, View, count
-from mocl_dist.report.tuning import settings_text
+from mocl_dist.report.parameters import settings_text
 from mocl_dist.results.manifest import Manifest
 from mocl_dist.results.statistics import NamedSweep
 from mocl_dist.results.variants import sweep_file_of
@@ -52,11 +52,11 @@ def failures(sweep: NamedSweep) -> list[Block]:
             trial["method"],
             trial["task"],
             str(trial["trial"]),
-            settings_text(trial, search),
+            settings_text(sweep, trial),
             trial["cause"] or "",
         ]
         for trial in sweep.tables["trials"].to_pylist()
-        if trial["state"] == "failed" and (search := sweep.spec.search)
+        if trial["state"] == "failed"
     ]
     if trials:
         notes = [f"The first {MOST_FAILURES} of {len(trials):,}; the trials table has all."]

@@ -94,18 +94,18 @@ def task_views(sweep: NamedSweep) -> Iterator[View]:
     importances = grouped(tables["importances"].to_pylist(), "method", "task")
     runs = grouped(tables["runs"].to_pylist(), "method", "task")
     epochs = grouped(tables["epochs"].to_pylist(), "study", "task")
-    methods = search.method if search else sweep.spec.methods
+    methods = sweep.manifest.tuners if search else sweep.spec.methods
     for task in dict.fromkeys(task for order in sweep.spec.orders for task in order):
         for method in methods:
             blocks: list[Block] = []
             if method == methods[0] and not sweep.manifest.tasks[task].classes:
                 blocks += _samples(sweep, task)
             if search and (trials := studies.get((method, task))):
-                blocks += study.against_parameters(trials, search)
+                blocks += study.against_parameters(sweep, trials, search)
                 shares = importances.get((method, task), [])
                 if len(shares) > 1 or (shares and search.strategy == "joint"):  # alone, one is always 1
-                    blocks.append(study.importances(shares, trials))
-                blocks.append(study.history(trials, search))
+                    blocks.append(study.importances(sweep, shares, trials))
+                blocks.append(study.history(sweep, trials, search))
                 blocks += _trial_curves(trials, epochs.get((trials[0]["study"], task), []))
             blocks += _final_curves(method, runs.get((method, task), []), epochs.get((None, task), []))
             yield View(f"{task} ({method})" if len(methods) > 1 else task, blocks)

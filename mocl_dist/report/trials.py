@@ -3,11 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
+from mocl_dist.registry import Range
 from mocl_dist.report import charts
 from mocl_dist.report.charts import Style
 from mocl_dist.report.model import Chart, Row, counted, percent
-from mocl_dist.report.tuning import is_number, parameter_name, setting, settings_text, shown, task_score
-from mocl_dist.spec import Range, SearchSpec
+from mocl_dist.report.parameters import is_number, parameter_name, setting, settings_text, shown
+from mocl_dist.report.tuning import task_score
+from mocl_dist.results.statistics import NamedSweep
+from mocl_dist.spec import SearchSpec
 
 KINDS = {
     "pruned": Style(charts.QUIET, "square", 45),
@@ -25,12 +28,12 @@ def kind_of(trial: Row) -> str:
     return "given" if trial["trial"] == 0 and trial["state"] != "failed" else trial["state"]
 
 
-def _dot(trial: Row, search: SearchSpec, x: Any, score: float | None) -> Row:
+def _dot(sweep: NamedSweep, trial: Row, x: Any, score: float | None) -> Row:
     kind = kind_of(trial)
     what = f"trial {trial['trial']}, {kind}" + " (as given)" * (trial["trial"] == 0 and kind != "given")
     score = None if kind == "failed" else score
     outcome = (trial["cause"] or "no score") if score is None else f"{score:.1f}"
-    return {"series": kind, "x": x, "y": score, "tip": f"{what}: {outcome}; {settings_text(trial, search)}"}
+    return {"series": kind, "x": x, "y": score, "tip": f"{what}: {outcome}; {settings_text(sweep, trial)}"}
 
 
 def _scatter(title: str, dots: list[Row], x: charts.Spec, y: str = "validation score") -> Chart:
@@ -38,16 +41,16 @@ def _scatter(title: str, dots: list[Row], x: charts.Spec, y: str = "validation s
     return Chart(title, charts.scatter(dots, KINDS, x, charts.linear(y)), note)
 
 
-def against_parameters(trials: list[Row], search: SearchSpec) -> Iterator[Chart]:
-    for name, dimension in search.space.of(trials[0]["task"]).items():
+def against_parameters(sweep: NamedSweep, trials: list[Row], search: SearchSpec) -> Iterator[Chart]:
+    for name, dimension in search.space.of(trials[0]["task"], trials[0]["method"]).items():
         dots = [
-            _dot(trial, search, value, task_score(trial, search))
+            _dot(sweep, trial, value, task_score(trial, search))
             for trial in trials
             if (value := setting(trial, name)) is not None
         ]
         if not dots:  # this method does not read it
             continue
-        label, values = parameter_name(name).lower(), {dot["x"] for dot in dots}
+        label, values = parameter_name(sweep, name).lower(), {dot["x"] for dot in dots}
         if all(map(is_number, values)):
             low, high = min(values), max(values)
             log = dimension.log if isinstance(dimension, Range) else name == "lr" or high >= 100 * low
@@ -60,19 +63,19 @@ def against_parameters(trials: list[Row], search: SearchSpec) -> Iterator[Chart]
         yield _scatter(f"Score against {label}", dots, x)
 
 
-def importances(rows: list[Row], trials: list[Row]) -> Chart:
+def importances(sweep: NamedSweep, rows: list[Row], trials: list[Row]) -> Chart:
     complete = sum(trial["state"] == "complete" for trial in trials)
     note = f"From {counted(complete, 'complete trial')}"
     if complete < (needed := TRIALS_PER_PARAMETER * len(rows)):
         note += f": too few to trust, as it takes about {needed}"
-    shares = {parameter_name(row["parameter"]): row["importance"] for row in rows}
+    shares = {parameter_name(sweep, row["parameter"]): row["importance"] for row in rows}
     return Chart("Importance of each parameter", charts.bars(shares, "importance"), f"{note}.")
 
 
-def history(trials: list[Row], search: SearchSpec) -> Chart:
+def history(sweep: NamedSweep, trials: list[Row], search: SearchSpec) -> Chart:
     dots, best = [], None
     for trial in trials:
-        dots.append(dot := _dot(trial, search, trial["trial"], percent(trial["value"])))
+        dots.append(dot := _dot(sweep, trial, trial["trial"], percent(trial["value"])))
         if trial["state"] == "complete" and dot["y"] is not None:
             best = dot["y"] if best is None else max(best, dot["y"])
         dot["best"] = best

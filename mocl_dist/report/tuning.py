@@ -4,23 +4,16 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+from mocl_dist.registry import Range
+from mocl_dist.report.budgets import budgets_table, tuned_alike
 from mocl_dist.report.model import Block, Cell, Number, Row, Table, count, grouped, listed, points
 from mocl_dist.report.naming import method_name
+from mocl_dist.report.parameters import is_number, parameter_name, setting, shown, space_of
 from mocl_dist.report.wording import legend, marked
 from mocl_dist.results.estimates import Estimate
 from mocl_dist.results.statistics import NamedSweep
-from mocl_dist.spec.params import size_field
-from mocl_dist.spec.schema import Range, SearchSpec
+from mocl_dist.spec import SearchSpec
 
-PARAMETER_NAMES = {
-    "lr": "Learning rate",
-    "prefix_length": "Prefix length",
-    "rank": "Rank",
-    "prune_threshold": "Prune threshold",
-    "epochs": "Most epochs",
-    "patience": "Patience",
-    "batch_size": "Batch size",
-}
 EDGE_SHARE = 0.05  # of a range's width, on the scale that it is sampled on
 OUTCOMES = {
     "unfinished": "Whether tuning helped {method} is not known: some runs are missing.",
@@ -34,23 +27,9 @@ OUTCOMES = {
 }
 
 
-def parameter_name(parameter: str) -> str:
-    """A method's own parameter is shown as the sweep file spells it."""
-    return PARAMETER_NAMES.get(parameter, parameter)
-
-
-def setting(trial: Row, parameter: str) -> Any:
-    """The table's own `epochs` are those that were trained."""
-    return trial.get("max_epochs" if parameter == "epochs" else parameter)
-
-
 def task_score(trial: Row, search: SearchSpec) -> float | None:
     value = trial["task_value" if search.strategy == "joint" else "value"]
     return 100 * value if value is not None and math.isfinite(value) else None
-
-
-def is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
 
 
 def edge(value: Any, dimension: Range | list[Any]) -> str | None:
@@ -72,22 +51,10 @@ def edge(value: Any, dimension: Range | list[Any]) -> str | None:
     return "at the upper edge of" if place >= 1 - margin else None
 
 
-def shown(value: Any) -> Cell:
-    """A parameter's value, which is None where the method does not read it."""
-    if is_number(value):
-        return Number(value, "d" if isinstance(value, int) else ".3g")
-    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
-
-
-def settings_text(trial: Row, search: SearchSpec) -> str:
-    values = {name: setting(trial, name) for name in search.space.of(trial["task"])}
-    return ", ".join(f"{name}={shown(value)}" for name, value in values.items() if value is not None)
-
-
-def _edges(winner: Row, search: SearchSpec) -> list[str]:
+def _edges(sweep: NamedSweep, winner: Row) -> list[str]:
     return [
-        f"{parameter_name(name)} {shown(value)} is {place} the space"
-        for name, dimension in search.space.of(winner["task"]).items()
+        f"{parameter_name(sweep, name)} {shown(value)} is {place} the space"
+        for name, dimension in space_of(sweep, winner).items()
         if (place := edge(value := setting(winner, name), dimension))
     ]
 
@@ -104,26 +71,29 @@ def _outcome(sweep: NamedSweep, gain: Estimate | None) -> str:
 
 def sentences(sweep: NamedSweep, search: SearchSpec) -> Iterator[str]:
     """For each tuned method, on the order that it was tuned on; then any warning about the space."""
-    for method in search.method:
+    yield from tuned_alike(sweep)
+    for method in sweep.manifest.tuners:
         gain = sweep.tuning_gain(sweep.first_line(method, "tuned"), [1])
         change = f"{points(gain, signed=True)} points on test" + " (order 1)" * (len(sweep.orders) > 1)
         yield OUTCOMES[_outcome(sweep, gain)].format(method=method, change=change)
     if search.strategy == "joint":
         yield "This is hindsight: the joint search saw every task at once."
     winners = [trial for trial in sweep.tables["trials"].to_pylist() if trial["winner"]]
-    if tasks := dict.fromkeys(winner["task"] for winner in winners if _edges(winner, search)):
+    if tasks := dict.fromkeys(winner["task"] for winner in winners if _edges(sweep, winner)):
         named = listed(list(tasks), 4)
         yield f"The winner lies at or beyond the edge of the space for {named}; a wider space may do better."
 
 
 def winners_table(sweep: NamedSweep, search: SearchSpec) -> Table:
-    spec, several = sweep.spec, len(search.method) > 1
+    spec, tuners = sweep.spec, sweep.manifest.tuners
+    several = len(tuners) > 1
     studies = grouped(sweep.tables["trials"].to_pylist(), "method", "task")
     has_run = grouped(sweep.tables["runs"].to_pylist(), "method", "config")
-    pairs = [(method, task) for method in search.method for task in spec.orders[0]]
-    wanted = {"lr"} | {name for task in spec.orders[0] for name in search.space.of(task)}
-    wanted |= {size_field(spec.params.of(task, method).module) for method, task in pairs}
-    parameters = [name for name in dict.fromkeys([*PARAMETER_NAMES, *sorted(wanted)]) if name in wanted]
+    pairs = [(method, task) for method in tuners for task in spec.orders[0]]
+    wanted = {"lr"} | {name for method, task in pairs for name in search.space.of(task, method)}
+    for method, task in pairs:
+        wanted |= spec.params.of(task, method).in_effect().keys() & {"prefix_length", "rank"}
+    parameters = [name for name in dict.fromkeys([*sweep.manifest.labels, *sorted(wanted)]) if name in wanted]
     rows = []
     at_edge: dict[str, list[str]] = {}
     for method, task in pairs:
@@ -132,7 +102,7 @@ def winners_table(sweep: NamedSweep, search: SearchSpec) -> Table:
         given = next((trial for trial in trials if trial["trial"] == 0), None)
         row: list[Cell] = [method, task] if several else [task]
         # Tuned runs follow the whole search, so a task that had no study then reads nothing of the space.
-        if not trials and ((method, "tuned") in has_run or not search.space.of(task)):
+        if not trials and ((method, "tuned") in has_run or not search.space.of(task, method)):
             params = spec.params.of(task, method)
             rows.append(
                 [*row, *(shown(getattr(params, name, None)) for name in parameters), "not searched", "", ""]
@@ -141,7 +111,7 @@ def winners_table(sweep: NamedSweep, search: SearchSpec) -> Table:
         row += [shown(setting(winner, name)) if winner else Number(None) for name in parameters]
         row += [Number(task_score(trial, search) if trial else None) for trial in (winner, given)]
         rows.append([*row, count(len(trials))])
-        for finding in _edges(winner, search) if winner else []:
+        for finding in _edges(sweep, winner) if winner else []:
             at_edge.setdefault(finding, []).append(task + f" ({method})" * several)
     notes = ["Validation scores chose the winners, and so flatter them. As given is trial 0."]
     if any("not searched" in row for row in rows):
@@ -153,7 +123,7 @@ def winners_table(sweep: NamedSweep, search: SearchSpec) -> Table:
     columns = [
         *["Method"] * several,
         "Task",
-        *map(parameter_name, parameters),
+        *(parameter_name(sweep, name) for name in parameters),
         "Validation",
         "As given",
         "Trials",
@@ -179,4 +149,7 @@ def _gains_table(sweep: NamedSweep) -> Table:
 
 def tuning(sweep: NamedSweep) -> list[Block]:
     search = sweep.spec.search
-    return [*sentences(sweep, search), _gains_table(sweep), winners_table(sweep, search)] if search else []
+    if search is None:
+        return []
+    tables = [budgets_table(sweep, search), _gains_table(sweep), winners_table(sweep, search)]
+    return [*sentences(sweep, search), *tables]

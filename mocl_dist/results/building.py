@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from mocl_dist.registry import Registry
 from mocl_dist.results.manifest import Cost
-from mocl_dist.results.schemas import SCHEMAS
+from mocl_dist.results.schemas import KEPT_BESIDE, SCHEMAS
 from mocl_dist.runs.plan import RunResult
 from mocl_dist.runs.stored import params_of
 from mocl_dist.store import Record, Store
@@ -52,6 +53,7 @@ class SweepResults:
     trials: Sequence[TrialResult] = ()
     importances: Sequence[Row] = ()
     search_failures: Mapping[str, str] = field(default_factory=dict)  # by method
+    registry: Registry = field(default_factory=Registry)  # knows the stages' kinds of module
 
     def stage_uses(self) -> Iterator[tuple[str, Row]]:
         """The key and facts of a stored stage, once for each run or trial that uses it."""
@@ -87,8 +89,8 @@ class SweepResults:
         for key, facts in dict(self.stage_uses()).items():
             config = facts["recipe"]
             stage = {"stage": key, "task": config["task"]["name"], "seed": config["seed"]}
-            sizes = {"epochs": len(facts["epochs"]), "kept": facts["parameters"] > 0}
-            rows["stages"].append(facts | stage | _param_columns(params_of(config)) | sizes)
+            sizes = {"epochs": len(facts["epochs"]), "kept": facts["parameters"] > 0} | _kept_beside(facts)
+            rows["stages"].append(facts | stage | _param_columns(params_of(config, self.registry)) | sizes)
             if key in final:
                 rows["epochs"] += [stage | epoch for epoch in _numbered(facts["epochs"])]
         rows["importances"] += self.importances
@@ -101,12 +103,15 @@ class SweepResults:
         return {name: pa.Table.from_pylist(rows[name], schema) for name, schema in schemas.items()}
 
     def _own_columns(self) -> list[pa.Field]:
-        """For the parameters of methods and kinds of module."""
-        stages = (params_of(facts["recipe"]) for facts in dict(self.stage_uses()).values())
+        """For the parameters that the first columns do not name."""
+        stages = (params_of(facts["recipe"], self.registry) for facts in dict(self.stage_uses()).values())
         trials = (params for trial in self.trials for params in trial.params.values())
-        values = {name: value for params in (*stages, *trials) for name, value in params.items()}
+        values: dict[str, list[Any]] = {}
+        for params in (*stages, *trials):
+            for name, value in _param_columns(params).items():
+                values.setdefault(name, []).append(value)
         own = sorted(values.keys() - set(SCHEMAS["stages"].names))
-        return [pa.field(name, pa.infer_type([values[name]])) for name in own]
+        return [pa.field(name, pa.infer_type(values[name])) for name in own]
 
     def cost(self) -> Cost:
         uses = Counter(key for key, _ in self.stage_uses())
@@ -224,9 +229,20 @@ def _trial_rows(trial: TrialResult) -> Iterator[tuple[str, Row]]:
                 yield "epochs", {"stage": stage.key, "task": task, "seed": stage.seed} | epoch
 
 
+def _kept_beside(facts: Row) -> Row:
+    """Empty for a trial's stage that an earlier release's journal describes."""
+    if "sizes" not in facts:
+        return {}
+    sizes = Counter[str](facts["sizes"])
+    if "statistics" in facts:  # in an entry of their own: each class's mean and count, and the scatter
+        classes, width = len(facts["recipe"]["task"]["classes"]) or 1, sizes["key"]
+        sizes["statistics"] = classes * (width + 1) + width**2
+    return {f"{group}_parameters": sizes[group] for group in KEPT_BESIDE}
+
+
 def _param_columns(params: Row) -> Row:
-    projections = ", ".join(params.get("projections", ())) or None
-    return params | {"max_epochs": params["epochs"], "projections": projections}
+    cells = {name: ", ".join(each) if isinstance(each, list) else each for name, each in params.items()}
+    return cells | {"max_epochs": params["epochs"]}
 
 
 def _numbered(epochs: Sequence[Row]) -> list[Row]:

@@ -2,9 +2,10 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from mocl_dist.spec import SweepSpec
+from mocl_dist.spec.params import built_in_labels
 from mocl_dist.spec.traits import FIRST_RELEASE, MethodTraits
 from mocl_dist.spec.variants import variant_name
 
@@ -59,6 +60,7 @@ class Manifest(BaseModel):
     differences: list[str] = []  # from the settings of `spec.published`; any makes it not comparable
     # {method: the method whose winners its "tuned" runs use}
     tuned_by: dict[str, str] = {}
+    labels: dict[str, str] = Field(default_factory=built_in_labels)  # of parameters, for the report
     cost: Cost = Cost()
     entries: list[str] = []  # the keys of the store that this sweep uses
     plan: str | None = None  # a digest of the given runs' stages, which a method's version changes too
@@ -71,6 +73,12 @@ class Manifest(BaseModel):
     def variant(self) -> str | None:
         return variant_name(self.axes)
 
+    @property
+    def tuners(self) -> list[str]:
+        """The methods that had studies of their own."""
+        searched = self.spec.search.method if self.spec.search else []
+        return [method for method in searched if self.tuned_by[method] == method]
+
     def sweep_file(self) -> dict[str, Any]:
         """The fields of a file that repeats this sweep."""
         fields = self.spec.model_dump(mode="json", exclude_none=True)
@@ -80,12 +88,26 @@ class Manifest(BaseModel):
 
     def asked(self) -> list[Any]:
         """What decides its results. Rows and weights count by content, not by place."""
+        spec = self.spec
         return [
-            self.spec.model_dump(exclude=_NO_BEARING_ON_RESULTS),
+            spec.model_dump(exclude=_NO_BEARING_ON_RESULTS | {"params": True, "search": True}),
+            [spec.params.of(task, method).in_effect() for method in spec.methods for task in spec.tasks],
+            self._search_asked(),
             {name: facts.digest for name, facts in self.tasks.items()},
             [self.backbone[name] for name in ("digest", "precision")],
             sorted(self.code.values()),
             self.variants,
+        ]
+
+    def _search_asked(self) -> list[Any]:
+        search = self.spec.search
+        if search is None:
+            return []
+        return [
+            search.model_dump(exclude={"method", "space", "default_ranges", "objective"}),
+            self.tuned_by,
+            [search.space.of(task, method) for method in self.tuners for task in self.spec.tasks],
+            [search.objective for method in self.tuners if self.methods[method].forgets],
         ]
 
     def is_same_sweep(self, other: Self) -> bool:

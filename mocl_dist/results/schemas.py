@@ -96,5 +96,11 @@ _COLUMNS = {
     | {"pairs": COUNT, "verdict": TEXT},
 }
 
+# How many numbers a stage keeps beside its module. "statistics" are what the gaussian router reads.
+KEPT_BESIDE = ("head", "key", "extra", "state", "statistics")
+_LATER = {"stages": {f"{group}_parameters": COUNT for group in KEPT_BESIDE}}
+
 # New columns come last, so that those of earlier releases keep their places.
-SCHEMAS = {name: pa.schema(columns | {"variant": TEXT}) for name, columns in _COLUMNS.items()}
+SCHEMAS = {
+    name: pa.schema(columns | {"variant": TEXT} | _LATER.get(name, {})) for name, columns in _COLUMNS.items()
+}

@@ -6,9 +6,11 @@ from typing import Any
 from mocl_dist.data.kinds import kind_of
 from mocl_dist.data.rows import TaskInfo
 from mocl_dist.errors import InputError
-from mocl_dist.learning.config import TrainConfig
+from mocl_dist.learning.config import NAMED_PARAMS, TrainConfig
 from mocl_dist.learning.methods.base import Method
+from mocl_dist.modules.base import ModuleKind
 from mocl_dist.registry import BUILT_IN, Registry
+from mocl_dist.registry.parameters import in_keys
 from mocl_dist.spec import Compose, Params
 from mocl_dist.spec.traits import MethodTraits
 
@@ -45,26 +47,28 @@ class RunSettings:
             for name, value in params.of_method(self.method, self.registry).items()
             if name not in unread
         }
+        kind = self.registry.find("module", params.module)
+        of_module = params.of_module(self.registry)
+        lr, size = of_module.pop("lr"), of_module.pop(kind.size_parameter)
+        further = Params.model_fields.keys() - {"module", *NAMED_PARAMS}
         config = TrainConfig(
             task=task,
             rule=self.method,
             seed=self.seed,
             kind=params.module,
-            size=params.size,
-            lr=params.lr,
-            epochs=params.epochs,
-            patience=params.patience,
-            batch_size=params.batch_size,
+            size=size,
+            lr=lr,
             key_init=self.compose.key_init,
             weighting=self.compose.weights,
-            prune_threshold=params.prune_threshold,
             scoring=self.scoring if kind_of(task).reads_scoring() else "rank",
-            method_params=own,
-            module_params=params.of_module(self.registry),
+            method_params=in_keys(method.Params, own),
+            module_params=in_keys(kind.Params, of_module),
+            training_params=params.model_dump(include=further, exclude_defaults=True),
+            **params.model_dump(include=set(NAMED_PARAMS)),
         )
-        _require_fit(method, config, parent)
+        _require_fit(method, kind, config, parent)
         if parent and method.forgets:
-            config = _at_scale_of(parent, config)
+            config = _keeping(kind.kept_when_forgetting, parent, config)
         config = method.canonicalize(config, parent)
         if method.shares_first_stage and not parent and config.weighting == "softmax":
             config = replace(config, rule="per_task", method_params={})
@@ -72,7 +76,9 @@ class RunSettings:
         return replace(config, code={role: code for role, code in codes.items() if code})
 
 
-def _require_fit(method: Method, config: TrainConfig, parent: TrainConfig | None) -> None:
+def _require_fit(
+    method: Method, kind: type[ModuleKind], config: TrainConfig, parent: TrainConfig | None
+) -> None:
     if method.modules and config.kind not in method.modules:
         raise InputError(
             f"params.module: {config.rule} works with {' or '.join(method.modules)}, not {config.kind}; "
@@ -83,17 +89,16 @@ def _require_fit(method: Method, config: TrainConfig, parent: TrainConfig | None
             f'params.module: {config.rule} cannot combine the {config.kind} of "{config.task.name}" with the '
             f'{parent.kind} of "{parent.task.name}"; give all tasks one kind of module'
         )
-    if parent and parent.module_params.get("projections") != config.module_params.get("projections"):
-        raise InputError(
-            f'params.projections: {config.rule} cannot combine those of "{config.task.name}" with other ones '
-            f'of "{parent.task.name}"; give all tasks the same'
-        )
+    for name in kind.same_in_a_run:
+        if parent and parent.module_params.get(name) != config.module_params.get(name):
+            raise InputError(
+                f'params.{name}: {config.rule} cannot combine those of "{config.task.name}" with other ones '
+                f'of "{parent.task.name}"; give all tasks the same'
+            )
 
 
-def _at_scale_of(parent: TrainConfig, config: TrainConfig) -> TrainConfig:
-    """Another `alpha` would rescale what the earlier tasks have learnt."""
-    if config.kind != "lora":
-        return config
-    own = {name: value for name, value in config.module_params.items() if name != "alpha"}
-    kept = {name: value for name, value in parent.module_params.items() if name == "alpha"}
+def _keeping(names: tuple[str, ...], parent: TrainConfig, config: TrainConfig) -> TrainConfig:
+    """With the parent's values for these parameters of the module."""
+    own = {name: value for name, value in config.module_params.items() if name not in names}
+    kept = {name: value for name, value in parent.module_params.items() if name in names}
     return replace(config, module_params=own | kept)

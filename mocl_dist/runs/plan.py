@@ -8,9 +8,12 @@ from typing import Any
 
 from mocl_dist.data.rows import TaskInfo
 from mocl_dist.registry import BUILT_IN, Registry
+from mocl_dist.registry.parameters import labels
 from mocl_dist.runs.configs import RunSettings, traits_of
 from mocl_dist.runs.jobs import KnownJob, RoutedJob, Stage, StageJob, StageSpec
 from mocl_dist.spec import Params, SweepSpec
+from mocl_dist.spec.params import built_in_labels
+from mocl_dist.spec.search import Values
 from mocl_dist.spec.traits import MethodTraits
 from mocl_dist.store import Record, digest
 
@@ -103,6 +106,18 @@ class Plan:
         """For each plugin, what changes when it is edited."""
         return {plugin.title: plugin.code for plugin in self.registry.plugins}
 
+    @property
+    def labels(self) -> dict[str, str]:
+        """What the report calls each parameter that declares a label."""
+        kinds = {params.module for method in self.spec.methods for params in self.given(method).values()}
+        owners = [
+            *(self.registry.find("module", kind) for kind in sorted(kinds)),
+            *(self.registry.find("method", method) for method in self.spec.methods),
+        ]
+        return built_in_labels() | {
+            name: label for each in owners for name, label in labels(each.Params).items()
+        }
+
     def traits(self, method: str) -> MethodTraits:
         return traits_of(self.registry, method)
 
@@ -126,6 +141,12 @@ class Plan:
             config = run.config_for(task.info, params[name], specs[-1].config if specs else None)
             specs.append(StageSpec(self.model, config, task.train[seed], task.validation[seed]))
         return Chain(method, self.traits(method), tuple(specs))
+
+    def space(self, method: str, order: Sequence[str], task: str) -> dict[str, Values]:
+        """The part of the search's space that changes the task's training."""
+        assert self.spec.search
+        space = self.spec.search.space.of(task, method)
+        return {name: values for name, values in space.items() if self.reads(method, order, task, name)}
 
     def reads(self, method: str, order: Sequence[str], task: str, parameter: str) -> bool:
         """Whether a parameter changes the task's training: `sequential` keeps its first size, for one."""
@@ -166,28 +187,50 @@ class Plan:
 
     def tuned_by(self) -> dict[str, str]:
         """For each method, the one whose search gives its tuned parameters."""
+        return dict(self._tuned_by)
+
+    def tuners(self) -> list[str]:
+        """The methods that have studies of their own."""
         searched = self.spec.search.method if self.spec.search else []
+        return [method for method in searched if self._tuned_by[method] == method]
+
+    @cached_property
+    def _tuned_by(self) -> dict[str, str]:
+        """Methods that train the same stages share a search. One that is not searched borrows winners."""
+        if not self.spec.search:
+            return {}
+        searched, order, seed = self.spec.search.method, self.spec.orders[0], self.spec.seeds[0]
+        stages = {
+            method: list(self.chain(method, order, seed, self.given(method)).plan_ids())
+            for method in self.spec.methods
+        }
+
+        def is_twin(one: str, other: str) -> bool:
+            return one == other or (
+                stages[one] == stages[other]
+                and all(self.space(one, order, task) == self.space(other, order, task) for task in order)
+            )
 
         def source(method: str) -> str:
+            twins = [each for each in searched if is_twin(each, method)]
             alike = [
                 each for each in searched if not (self.traits(each).chained or self.traits(method).chained)
             ]
-            return method if method in searched else (alike or searched)[0]
+            first = (twins or alike or searched)[0]
+            return first if twins else source(first)
 
-        return {method: source(method) for method in self.spec.methods if searched}
+        return {method: source(method) for method in self.spec.methods}
 
     def with_winners(self, method: str, winners: Mapping[str, Params]) -> dict[str, Params]:
         """The method's own parameters, with those that were searched replaced."""
         assert self.spec.search
-        tuner, space = self.tuned_by()[method], self.spec.search.space
+        tuner, space = self._tuned_by[method], self.spec.search.space
 
-        def won(task: str) -> dict[str, Any]:
+        def won(task: str, given: Params) -> dict[str, Any]:
             best = winners[task]
-            tuned = {
-                *Params.model_fields,
-                *best.of_method(tuner, self.registry),
-                *best.of_module(self.registry),
-            }
-            return {name: getattr(best, name) for name in space.of(task) if name in tuned}
+            tuned = {*Params.model_fields, *best.of_method(tuner, self.registry)}
+            if best.module == given.module:
+                tuned |= best.of_module(self.registry).keys()
+            return {name: getattr(best, name) for name in space.of(task, tuner) if name in tuned}
 
-        return {task: params.model_copy(update=won(task)) for task, params in self.given(method).items()}
+        return {task: each.model_copy(update=won(task, each)) for task, each in self.given(method).items()}

@@ -3,19 +3,23 @@
 from typing import Any
 
 from mocl_dist.errors import InputError
-from mocl_dist.spec.params import LoraParams, size_field
+from mocl_dist.learning.config import NAMED_PARAMS
+from mocl_dist.registry import Registry
+from mocl_dist.spec import Params
 from mocl_dist.store import Record, Store
 
 
-def params_of(recipe: dict[str, Any]) -> dict[str, Any]:
+def params_of(recipe: dict[str, Any], registry: Registry) -> dict[str, Any]:
     """The parameters that a stage was trained with, by their names in the sweep file.
 
     `recipe` is its `TrainConfig` as a dict.
     """
-    kind, shared = recipe["kind"], ("lr", "prune_threshold", "batch_size", "patience", "epochs")
-    defaults = LoraParams().model_dump() if kind == "lora" else {}
-    own = defaults | recipe.get("module_params", {}) | recipe.get("method_params", {})
-    return {"module": kind, size_field(kind): recipe["size"]} | {name: recipe[name] for name in shared} | own
+    kind = registry.find("module", recipe["kind"])
+    stored = {"module": recipe["kind"], "lr": recipe["lr"], kind.size_parameter: recipe["size"]}
+    stored |= {name: recipe[name] for name in NAMED_PARAMS}
+    for group in ("training_params", "module_params", "method_params"):
+        stored |= recipe.get(group, {})
+    return dict(Params()) | dict(kind.Params()) | stored
 
 
 def whole_weights(store: Store, record: Record, data: bytes) -> bytes:

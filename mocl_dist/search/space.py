@@ -7,8 +7,9 @@ from typing import Any
 
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
+from mocl_dist.registry import Range
 from mocl_dist.runs.plan import Plan
-from mocl_dist.spec import Range, SearchSpec
+from mocl_dist.spec import SearchSpec
 
 
 @dataclass(frozen=True)
@@ -41,8 +42,7 @@ def axes_of(plan: Plan, search: SearchSpec, method: str, order: Sequence[str]) -
             task, parameter, values, isinstance(getattr(given[task], parameter), int)
         )
         for task in (order if joint else order[-1:])
-        for parameter, values in search.space.of(task).items()
-        if plan.reads(method, order, task, parameter)
+        for parameter, values in plan.space(method, order, task).items()
     }
 
 

@@ -202,7 +202,7 @@ class Study:
         """With what the method resets."""
         chain = self.plan.chain(self.method, self.order, self.search.seeds[0], self._params_of(values))
         return {
-            task: params_of(asdict(spec.config))
+            task: params_of(asdict(spec.config), self.plan.registry)
             for task, spec in zip(self.order, chain.specs, strict=True)
             if task in self.tasks
         }

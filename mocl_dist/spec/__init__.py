@@ -3,7 +3,8 @@
 from mocl_dist.spec.backbone import BackboneSpec
 from mocl_dist.spec.loading import load_sweep, load_variants, preset_names, read_preset
 from mocl_dist.spec.params import Compose, Params, Settings
-from mocl_dist.spec.schema import Range, SearchSpec, SweepSpec
+from mocl_dist.spec.schema import SweepSpec
+from mocl_dist.spec.search import SearchSpec
 from mocl_dist.spec.tasks import DataSpec, TaskSpec
 
 __all__ = [
@@ -11,7 +12,6 @@ __all__ = [
     "Compose",
     "DataSpec",
     "Params",
-    "Range",
     "SearchSpec",
     "Settings",
     "SweepSpec",

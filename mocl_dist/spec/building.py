@@ -1,6 +1,7 @@
 """Plain values to a section of the sweep file, with errors in the user's terms."""
 
 import re
+from collections.abc import Collection, Sequence
 from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
@@ -43,6 +44,19 @@ def build(model: type[Model], fields: Any, path: FieldPath = ()) -> Model:
     else:
         problem = f"{error['msg'].lower()}; got {value!r:.80}"
     raise FieldError(path + place, problem)
+
+
+def require_known(name: str, known: Collection[str], path: FieldPath, problem: str) -> None:
+    if name not in known:
+        raise FieldError(path, f"{problem}; {nearest(name, known)}")
+
+
+def require_distinct(values: Sequence[Any], path: FieldPath) -> None:
+    seen = set()
+    for value in values:
+        if value in seen:
+            raise FieldError(path, f'"{value}" is listed twice')
+        seen.add(value)
 
 
 def _section_at(model: type[BaseModel], place: FieldPath) -> type[BaseModel]:

@@ -3,16 +3,17 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from mocl_dist.errors import InputError
 from mocl_dist.spec.building import FieldError
-from mocl_dist.spec.overrides import lay_over
+from mocl_dist.spec.overrides import lay_over, leaf_paths, module_of
 
 # Fields that change how a sweep runs, and not what its description may say of it.
 OPERATIONAL = {"name", "description", "engine", "memory", "workers", "tracking", "whole_curves"}
+BOUND = ("params", "search")  # the sections that `for_module` may hold
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Layer:
     folder: Path
     fields: dict[str, Any]
     is_override: bool = False
+    module: str | None = None  # from `for_module`: it holds only for tasks with this kind of module
 
     def depth_of(self, path: Sequence[str | int]) -> int:
         """How many leading parts of a field's path this layer holds."""
@@ -37,20 +39,39 @@ class Layer:
 @dataclass
 class Stack:
     layers: list[Layer] = field(default_factory=list)
-    fields: dict[str, Any] = field(default_factory=dict)  # of all the layers, merged
+    fields: dict[str, Any] = field(default_factory=dict)  # of all the layers that hold for every kind, merged
 
     def add(self, layer: Layer) -> None:
-        self.layers.append(layer)
-        before, self.fields = self.fields, lay_over(self.fields, layer.fields)
-        changed = {key for key in layer.fields if self.fields.get(key) != before.get(key)}
+        general = {key: value for key, value in layer.fields.items() if key != "for_module"}
+        self.layers += [layer, *_bound_layers(layer)]
+        before, self.fields = self.fields, lay_over(self.fields, general)
+        changed = {
+            key for key in layer.fields if key not in general or self.fields.get(key) != before.get(key)
+        }
         if changed - OPERATIONAL and "description" not in layer.fields:
             self.fields.pop("description", None)
 
     def copy(self) -> "Stack":
         return Stack(list(self.layers), deepcopy(self.fields))
 
+    def for_module(self) -> dict[str, dict[str, Any]]:
+        """For each kind that a layer names, `params` and `search` with its layers in their places."""
+        sections = {}
+        for module in dict.fromkeys(layer.module for layer in self.layers if layer.module):
+            fields: dict[str, Any] = {}
+            for layer in self._holding_for(module):
+                fields = lay_over(fields, layer.fields)
+            if "search" not in self.fields:  # ranges alone ask for no search
+                fields.pop("search", None)
+            sections[module] = {name: fields[name] for name in BOUND if name in fields}
+        return sections
+
     def origin(self, *path: str | int) -> Layer:
-        return max(reversed(self.layers), key=lambda layer: layer.depth_of(path))
+        layers = self._holding_for(module_of(self.fields))
+        return max(reversed(layers), key=lambda layer: layer.depth_of(path))
+
+    def _holding_for(self, module: str) -> list[Layer]:
+        return [layer for layer in self.layers if layer.module in (None, module)]
 
     @contextmanager
     def blaming(self) -> Iterator[None]:
@@ -58,3 +79,19 @@ class Stack:
             yield
         except FieldError as error:
             raise InputError(f"{self.origin(*error.path).source}: {error}") from None
+
+
+def _bound_layers(layer: Layer) -> Iterator[Layer]:
+    section = layer.fields.get("for_module", {})
+    if not isinstance(section, dict) or not all(
+        isinstance(each, dict) and each.keys() <= set(BOUND) for each in section.values()
+    ):
+        raise InputError(
+            f"{layer.source}: for_module: expected `params` or `search` for each kind of module, "
+            "as in {lora: {params: {lr: 1e-3}}}"
+        )
+    for module, fields in section.items():
+        source = f"{layer.source}: for_module.{module}"
+        if any((path[0], path[-1]) == ("params", "module") for path in leaf_paths(fields)):
+            raise InputError(f"{source}: it cannot choose the kind of module; set `params.module` outside it")
+        yield replace(layer, source=source, fields=fields, module=module)

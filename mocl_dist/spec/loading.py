@@ -11,7 +11,7 @@ from mocl_dist.registry.sources import is_file
 from mocl_dist.spec.checks import validate
 from mocl_dist.spec.layers import Layer, Stack
 from mocl_dist.spec.overrides import Overrides, as_text, leaf_paths, mapping_at, override_layers
-from mocl_dist.spec.params import Settings
+from mocl_dist.spec.params import Params, Settings
 from mocl_dist.spec.schema import SweepSpec
 from mocl_dist.spec.tasks import SPLITS, Source
 from mocl_dist.spec.variants import Choice, Variant, combinations
@@ -114,7 +114,7 @@ def _checked(stack: Stack) -> SweepSpec:
     if plugins := stack.fields.get("plugins"):
         stack.fields["plugins"] = _with_absolute_files(plugins, stack.origin("plugins").folder)
     with stack.blaming():
-        return validate(stack.fields)
+        return validate(stack.fields, stack.for_module())
 
 
 def _with_absolute_files(plugins: Any, folder: Path) -> Any:
@@ -171,11 +171,30 @@ def _warn_of_surprises(spec: SweepSpec, layers: list[Layer]) -> None:
                     _warn_of_shadows(name, "params.tasks", spec.params.tasks)
                     for method, settings in spec.params.methods.items():
                         _warn_of_shadows(name, f"params.methods.{method}", settings)
+    _warn_of_another_kinds_rate(spec, layers)
     last_orders = max((n for n, layer in enumerate(layers) if "orders" in layer.fields), default=0)
     for layer in layers[last_orders:]:
         for task, fields in mapping_at(layer.fields, "tasks").items():
             if fields is not None and task not in spec.tasks:
                 log.warning('%s: task "%s" is in no order, so it is left out', layer.source, task)
+
+
+def _warn_of_another_kinds_rate(spec: SweepSpec, layers: list[Layer]) -> None:
+    """A prefix's rate is far too high for LoRA, and LoRA's too low for a prefix."""
+    module, meant_for = Params().module, None
+    for layer in layers:
+        params = mapping_at(layer.fields, "params")
+        module = params.get("module") or module
+        if "lr" in params and layer.module in (None, spec.params.module):
+            is_for_any = layer.module or layer.is_override or params["lr"] is None
+            meant_for = None if is_for_any else (module, layer.source)
+    if meant_for and meant_for[0] != spec.params.module:
+        log.warning(
+            "%s sets params.lr for %s modules, and it now also applies to %s; move it under `for_module`, "
+            "or add params.lr=null for the default rate",
+            *reversed(meant_for),
+            spec.params.module,
+        )
 
 
 def _warn_of_shadows(name: str, section: str, by_task: dict[str, Settings]) -> None:

@@ -7,6 +7,7 @@ from numbers import Real
 from typing import Any
 
 from mocl_dist.errors import InputError
+from mocl_dist.spec.params import Params
 from mocl_dist.spec.tasks import SPLITS, InMemory, Source
 from mocl_dist.spec.yaml_text import MAX_DEPTH, parse
 
@@ -38,6 +39,8 @@ def merge(base: Any, layer: Any, path: tuple[str, ...] = ()) -> Any:
     for key, value in layer.items():
         if value is None and path[:1] == ("variants",) and len(path) == 2 and key not in merged:
             merged[key] = {}  # `prefix:` with nothing after it
+        elif value is None and path == ("search", "space") and key not in ("tasks", "methods"):
+            merged[key] = []  # deleting it would bring back its default range
         elif value is None:
             merged.pop(key, None)
         else:
@@ -52,9 +55,9 @@ def lay_over(base: dict[str, Any], layer: dict[str, Any]) -> dict[str, Any]:
         if name not in mapping_at(base, "tasks"):
             continue
         if change is None:
-            per_task = [mapping_at(merged, "params", "tasks"), mapping_at(merged, "search", "space", "tasks")]
-            for settings in (*per_task, *mapping_at(merged, "params", "methods").values()):
-                mapping_at(settings).pop(name, None)
+            for section in (mapping_at(merged, "params"), mapping_at(merged, "search", "space")):
+                for settings in (section.get("tasks"), *mapping_at(section, "methods").values()):
+                    mapping_at(settings).pop(name, None)
         elif isinstance(change, dict):
             _follow_source(merged["tasks"][name], change)
     return merged
@@ -65,6 +68,10 @@ def mapping_at(value: Any, *path: str) -> dict[str, Any]:
     for key in path:
         value = value.get(key) if isinstance(value, dict) else None
     return value if isinstance(value, dict) else {}
+
+
+def module_of(fields: dict[str, Any]) -> str:
+    return str(mapping_at(fields, "params").get("module", Params().module))
 
 
 def leaf_paths(fields: Mapping[str, Any]) -> Iterator[tuple[str, ...]]:
@@ -134,7 +141,7 @@ def _at_key(key: str, value: Any, fields: dict[str, Any]) -> dict[str, Any]:
         raise InputError(f"command line: a key needs a name, and may have at most {MAX_DEPTH} parts")
     path: list[str] = []
     while parts:
-        names_task = path[-1:] == ["tasks"] or (len(path) == 3 and path[:2] == ["params", "methods"])
+        names_task = path[-1:] == ["tasks"] or path[-3:-1] in (["params", "methods"], ["space", "methods"])
         names_axis = path == ["variants"]
         names = mapping_at(fields, "variants" if names_axis else "tasks") if names_task or names_axis else ()
         fits = [n for n in range(1, len(parts) + 1) if ".".join(parts[:n]) in names]

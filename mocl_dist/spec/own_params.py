@@ -1,69 +1,85 @@
-"""The parameters that methods and kinds of module declare, checked as those of `Params` are."""
+"""The parameters that methods and kinds of module declare, checked as the trainer's are."""
 
-from collections.abc import Collection, Iterable
-from functools import cached_property
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from mocl_dist.errors import InputError, nearest
 from mocl_dist.registry import Parameters, Registry
+from mocl_dist.registry.components import Role
 from mocl_dist.spec.building import FieldError, FieldPath, build
-from mocl_dist.spec.params import LoraParams, Params, ParamsSpec, Settings
+from mocl_dist.spec.params import Params, ParamsSpec, Settings, built_in_kinds
 
 # Columns of the `trials` and `stages` tables, where own parameters get theirs.
 COLUMNS = """
     variant study method trial task max_epochs value task_value state winner seconds cause stage parent seed
     best_epoch validation engine device memory_setting peak_memory_bytes kept module_weight parameters
+    head_parameters key_parameters extra_parameters state_parameters statistics_parameters
 """.split()  # noqa: SIM905
 
 
 class OwnParams:
     def __init__(self, registry: Registry, methods: Collection[str], modules: Collection[str]) -> None:
-        self.registry, self.methods, self.modules = registry, methods, modules
-        types: dict[str, type] = {}
-        for owner, declared in self._declared(methods, modules):
-            for name, default in build(declared, {}, ("plugins", owner)):
-                about = f"plugins: the parameter {name} of {owner}"
-                if name in LoraParams.model_fields and issubclass(declared, LoraParams):
-                    continue
-                if name in COLUMNS or hasattr(ParamsSpec(), name):
-                    raise InputError(f"{about} has the name of a built-in parameter or column; rename it")
-                if type(default) not in (float, int, bool, str):
-                    raise InputError(f"{about} must be a float, an int, a bool or a str")
-                if types.setdefault(name, type(default)) is not type(default):
-                    raise InputError(f"{about} is also another's, of another type; rename it")
+        self.registry = registry
+        self._in_use: list[type[Parameters]] = [
+            Params,
+            *self._declared("module", modules),
+            *self._declared("method", methods),
+        ]
+        self._types: dict[str, type] = {}
+        for module in modules:
+            self._require_free_names("module", module)
+        for method in methods:
+            self._require_free_names("method", method)
 
-    def read_by(self, methods: Iterable[str]) -> set[str]:
-        return {
-            name for _, declared in self._declared(methods, self.modules) for name in declared.model_fields
-        }
+    def read_by(self, method: str, module: str) -> list[type[Parameters]]:
+        """All that declare how one task is trained."""
+        return [*self._declared("module", [module]), Params, *self._declared("method", [method])]
 
     def typed(self, settings: Settings, path: FieldPath) -> Settings:
-        built_in = {name: value for name, value in settings.items() if name in Params.model_fields}
-        typed = build(Params, built_in, path).model_dump()
-        return {
-            name: typed[name] if name in built_in else self._typed(name, value, path)
-            for name, value in settings.items()
-        }
+        return {name: self._typed(name, value, path) for name, value in settings.items()}
+
+    def require_declared(self, name: str, path: FieldPath) -> None:
+        self._owners(name, path)
 
     def _typed(self, name: str, value: Any, path: FieldPath) -> Any:
-        """A file may set the parameter of a method that an override leaves out."""
-        in_use = [each for _, each in self._declared(self.methods, self.modules) if name in each.model_fields]
-        owners = in_use or [each for each in self._all if name in each.model_fields][:1]
-        if not owners:
-            known = [*ParamsSpec.model_fields, *(field for each in self._all for field in each.model_fields)]
-            raise FieldError((*path, name), f"unknown field; {nearest(name, dict.fromkeys(known))}")
-        return [getattr(build(each, {name: value}, path), name) for each in owners][0]  # noqa: RUF015
+        values = [getattr(build(each, {name: value}, path), name) for each in self._owners(name, path)]
+        return values[0]
 
-    @cached_property
-    def _all(self) -> list[type[Parameters]]:
-        return [
-            each for _, each in self._declared(self.registry.names("method"), self.registry.names("module"))
-        ]
+    def _owners(self, name: str, path: FieldPath) -> list[type[Parameters]]:
+        """A file may also set the parameter of a method or kind that an override leaves out."""
+        if in_use := [each for each in self._in_use if name in each.model_fields]:
+            return in_use
+        known = dict.fromkeys(ParamsSpec.model_fields)
+        for role in ("module", "method"):  # kinds first: some methods import PyTorch
+            for declared in self._declared(role, self.registry.names(role)):
+                if name in declared.model_fields:
+                    return [declared]
+                known |= dict.fromkeys(declared.model_fields)
+        raise FieldError((*path, name), f"unknown field; {nearest(name, known)}")
 
-    def _declared(self, methods: Iterable[str], modules: Iterable[str]) -> list[tuple[str, type[Parameters]]]:
-        registry = self.registry
-        return [(name, registry.find("method", name).Params) for name in methods] + [
-            (name, registry.find("module", name).Params)
-            for name in modules
-            if registry.plugin_of("module", name)
-        ]
+    def _require_free_names(self, role: Role, owner: str) -> None:
+        declared = self.registry.find(role, owner).Params
+        of_kinds = {
+            name: each for kind in built_in_kinds().values() for name, each in kind.model_fields.items()
+        }
+        for name, default in build(declared, {}, ("plugins", owner)):
+            about = f"plugins: the parameter {name} of {owner}"
+            is_alike = (
+                name in of_kinds and of_kinds[name].annotation == declared.model_fields[name].annotation
+            )
+            if role == "module" and is_alike:  # a task has one kind, so kinds may share a name and its column
+                continue
+            if (
+                name in COLUMNS
+                or name in of_kinds
+                or name in ParamsSpec.model_fields
+                or hasattr(ParamsSpec, name)
+            ):
+                raise InputError(f"{about} has the name of a built-in parameter or column; rename it")
+            if type(default) not in (float, int, bool, str):
+                raise InputError(f"{about} must be a float, an int, a bool or a str")
+            if self._types.setdefault(name, type(default)) is not type(default):
+                raise InputError(f"{about} is also another's, of another type; rename it")
+
+    def _declared(self, role: Role, names: Collection[str]) -> Iterator[type[Parameters]]:
+        return (self.registry.find(role, name).Params for name in names)

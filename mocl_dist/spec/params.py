@@ -1,19 +1,15 @@
 """The `params` and `compose` sections of a sweep file."""
 
-from typing import Annotated, Any, Literal, get_args
+from functools import cache
+from typing import Any, Literal
 
-from pydantic import AfterValidator, ConfigDict, Field, PositiveFloat, PositiveInt
+from pydantic import ConfigDict
 
-from mocl_dist.registry import Parameters, Registry
-from mocl_dist.spec.section import OneOrMore, Section
+from mocl_dist.registry import BUILT_IN, Parameters, Registry, parameter
+from mocl_dist.registry.parameters import labels
+from mocl_dist.spec.section import Section
 
-Settings = dict[str, Any]  # some fields of Params, checked by `checks`
-Projection = Literal["query", "key", "value", "output"]
-_InOrder = AfterValidator(lambda chosen: [each for each in get_args(Projection) if each in chosen])
-
-
-def size_field(module: str) -> str:
-    return "prefix_length" if module == "prefix" else "rank"
+Settings = dict[str, Any]  # some parameters by name, checked by `OwnParams`
 
 
 class Compose(Section):
@@ -21,41 +17,38 @@ class Compose(Section):
     key_init: Literal["uniform", "mean"] = "mean"
 
 
-class LoraParams(Parameters):
-    alpha: PositiveFloat | None = None  # the update is scaled by alpha / rank; by 1 without it
-    dropout: float = Field(default=0.0, ge=0, lt=1)
-    projections: Annotated[list[Projection], OneOrMore, _InOrder] = Field(
-        default=["query", "value"], min_length=1
-    )
-
-
-class Params(LoraParams):
-    """How one task is trained. Further fields are a method's or a kind of module's own."""
+class Params(Parameters):
+    """How one task is trained. The fields are the trainer's; further ones are a method's or a kind's own."""
 
     model_config = ConfigDict(extra="allow")  # so that results open without the plugin that declares them
 
-    lr: PositiveFloat = 0.05
-    module: str = "prefix"
-    prefix_length: int = Field(default=20, ge=1, le=4096)
-    rank: int = Field(default=8, ge=1, le=1024)
-    prune_threshold: float = Field(default=0.0, ge=0, le=1)
-    epochs: PositiveInt = 40
-    patience: PositiveInt = 5
-    batch_size: PositiveInt = 8
-
-    @property
-    def size(self) -> int:
-        return getattr(self, size_field(self.module))
+    module: str = parameter("prefix", "The kind of module: `prefix`, `lora` or a plugin's.")
+    prune_threshold: float = parameter(
+        0.0,
+        "`mocl` keeps a task's module only if its mean weight reaches this.",
+        label="Prune threshold",
+        ge=0,
+        le=1,
+    )
+    epochs: int = parameter(40, "The most epochs. The best on validation is kept.", label="Most epochs", gt=0)
+    patience: int = parameter(
+        5, "Training stops after this many epochs without a gain.", label="Patience", gt=0
+    )
+    batch_size: int = parameter(8, "The training rows of one step.", label="Batch size", gt=0)
 
     def of_method(self, method: str, registry: Registry) -> Settings:
         return self._declared_by(registry.find("method", method).Params)
 
     def of_module(self, registry: Registry) -> Settings:
-        if registry.plugin_of("module", self.module):
-            return self._declared_by(registry.find("module", self.module).Params)
-        # Keys of the first release hold none of LoRA's.
-        names = set(LoraParams.model_fields) if self.module == "lora" else set()
-        return self.model_dump(include=names, exclude_defaults=True)
+        return self._declared_by(registry.find("module", self.module).Params)
+
+    def in_effect(self) -> Settings:
+        """With its kind's defaults, and without the other kinds' parameters. It needs no plugin."""
+        kinds = built_in_kinds()
+        own = kinds.get(self.module)
+        read = own.model_fields if own else ("lr", "rank")
+        unread = {name for kind in kinds.values() for name in kind.model_fields if name not in read}
+        return (self._declared_by(own) if own else {}) | self.model_dump(exclude=unread)
 
     def _declared_by(self, declared: type[Parameters]) -> Settings:
         return {name: getattr(self, name, default) for name, default in declared()}
@@ -65,6 +58,24 @@ class ParamsSpec(Params):
     tasks: dict[str, Settings] = {}
     methods: dict[str, dict[str, Settings]] = {}  # {method: {task: settings}}, which beat `tasks`
 
+    def for_all_tasks(self) -> Params:
+        return Params(**self.model_dump(exclude={"tasks", "methods"}))
+
     def of(self, task: str, method: str) -> Params:
-        shared = self.model_dump(exclude={"tasks", "methods"})
-        return Params(**shared | self.tasks.get(task, {}) | self.methods.get(method, {}).get(task, {}))
+        return Params(
+            **dict(self.for_all_tasks())
+            | self.tasks.get(task, {})
+            | self.methods.get(method, {}).get(task, {})
+        )
+
+
+@cache
+def built_in_kinds() -> dict[str, type[Parameters]]:
+    """The parameters of each built-in kind of module."""
+    return {name: Registry().find("module", name).Params for name in BUILT_IN["module"]}
+
+
+def built_in_labels() -> dict[str, str]:
+    """Of the built-in kinds' parameters and the trainer's, in the order in which a table shows them."""
+    owners: list[type[Parameters]] = [*built_in_kinds().values(), Params]
+    return {name: label for each in owners for name, label in labels(each).items()}

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from mocl_dist.spec.loading import preset_names, read_preset
-from mocl_dist.spec.params import LoraParams, size_field
 from mocl_dist.spec.schema import Published, SweepSpec
 from mocl_dist.spec.tasks import TaskSpec
 
@@ -70,9 +69,7 @@ def _params(spec: SweepSpec, preset: SweepSpec) -> Iterator[str]:
     for task in tasks:
         for method in spec.methods:
             ours, theirs = spec.params.of(task, method), preset.params.of(task, method)
-            unread = {"prefix_length", "rank"} - {size_field(ours.module)}
-            unread |= set() if ours.module == "lora" else set(LoraParams.model_fields)
-            for change in _changes(ours.model_dump(exclude=unread), theirs.model_dump(), ""):
+            for change in _changes(ours.in_effect(), theirs.in_effect(), ""):
                 tasks_of.setdefault(change, {})[task] = None
     for change, changed in tasks_of.items():
         yield change if len(changed) == len(tasks) else f"{change} ({', '.join(changed)})"

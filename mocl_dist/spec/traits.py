@@ -12,6 +12,7 @@ class MethodTraits:
     forgets: bool = False  # earlier tasks are scored with the latest stage's weights
     keeps_old_data: bool = False  # it trains on earlier tasks' rows
     overwrites: bool = False  # each stage's module replaces the last one's, so a run needs only one
+    overwrites_state: bool = False  # the same, for its `extra` and `state`
 
     def routers_among(self, chosen: Sequence[str]) -> tuple[str, ...]:
         """A sweep's `routers` narrows a choice. It does not take away a method's only way to be scored."""

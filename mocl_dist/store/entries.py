@@ -13,12 +13,13 @@ import re
 import secrets
 import time
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from mocl_dist.errors import StorageError
 from mocl_dist.store.folder import LAG_SECONDS, Folder
 from mocl_dist.store.keys import checksum, digest
+from mocl_dist.store.sizes import WEIGHTS, sizes_in
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +60,7 @@ class Store:
                     continue
                 data = self.folder.read(_file_of(record))
                 if data is not None and checksum(data) == record.checksum:
-                    return record, data
+                    return _upgraded(record, data), data
             log.warning("%s/%s/%s fails its checksum, so it is not used", self.folder, key, attempt)
         return None
 
@@ -144,6 +145,13 @@ class Store:
         files = self.folder.files(key)
         attempts = sorted({path.partition("/")[0] for path in files if "/" in path})
         return {attempt: f"{attempt}/{RECORD}" in files for attempt in attempts}
+
+
+def _upgraded(record: Record, data: bytes) -> Record:
+    """Earlier releases recorded the size of a stage's module alone."""
+    if record.file != WEIGHTS or "parameters" not in record.facts or "sizes" in record.facts:
+        return record
+    return replace(record, facts=record.facts | {"sizes": sizes_in(data)})
 
 
 def _file_of(record: Record) -> str:

@@ -14,6 +14,7 @@ from mocl_dist.results.schemas import SCHEMAS
 from mocl_dist.runs.walk import walk_run
 from mocl_dist.spec import Params, load_sweep
 from mocl_dist.spec.own_params import COLUMNS
+from mocl_dist.spec.params import built_in_kinds
 from mocl_dist.store import Record
 
 HEADER = "from mocl_dist.plugin import *\n"
@@ -209,7 +210,8 @@ def test_its_parameters_are_checked_as_the_built_in_ones_are(sparse, override, m
 
 
 def test_no_own_parameter_can_take_a_columns_name():
-    assert {*SCHEMAS["trials"].names, *SCHEMAS["stages"].names} <= {*COLUMNS, *Params.model_fields}
+    declared = {name for each in (Params, *built_in_kinds().values()) for name in each.model_fields}
+    assert {*SCHEMAS["trials"].names, *SCHEMAS["stages"].names} <= {*COLUMNS, *declared}
 
 
 def test_the_plugin_interface_stays_as_released():
@@ -243,7 +245,9 @@ def test_the_plugin_interface_stays_as_released():
     }
     assert offered.keys() == {name.split(".")[0] for name in signatures} | {
         "Parameters",
+        "Range",
         "lora_factors",
+        "parameter",
         "register",
     }
     for name, expected in signatures.items():

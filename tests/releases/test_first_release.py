@@ -10,6 +10,7 @@ from tests.support.commands import mocl, predictions, rows, summary
 from tests.support.tasks import write_task
 
 SWEEPS = ["t5_prefix", "t5_lora", "bert_prefix", "bert_lora"]
+AS_THEN = {"t5_prefix": ["search.method=mocl"]}  # it tuned only the first method
 
 
 @pytest.fixture
@@ -24,7 +25,7 @@ def test_its_sweep_files_train_nothing_and_give_the_same_results(released, name)
         table: as_released(folder, table, rows(folder, table)) for table in ("runs", "scores", "trials")
     }
     predicted = as_released(folder, "predictions", predictions(folder))
-    run_sweep(released / f"{name}.yaml", out=released / "out", workers=0)
+    run_sweep(released / f"{name}.yaml", AS_THEN.get(name, ()), out=released / "out", workers=0)
     assert summary(folder)["stages_trained"] == 0
     assert_keeps(predictions(folder), predicted)
     assert all(row["score"] == (row["label"] == row["prediction"]) for row in predictions(folder))
@@ -36,7 +37,7 @@ def test_its_study_continues(released):
     folder = released / "out" / "t5_prefix"
     before = rows(folder, "trials", task="animals")
     run_sweep(released / "t5_prefix.yaml", ["search.trials=4"], out=released / "out", workers=0)
-    after = rows(folder, "trials", task="animals")
+    after = rows(folder, "trials", task="animals", method="mocl")
     assert [row["trial"] for row in after] == [0, 1, 2, 3]
     kept = ("study", "lr", "prefix_length", "value", "seconds")
     assert_keeps(after[:3], [{name: row[name] for name in kept} for row in before])

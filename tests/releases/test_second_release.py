@@ -20,6 +20,10 @@ UNCHANGED = [
 CHANGED = {"overlap": {"moods"}}
 
 
+# What the changelog says to set, to keep a default of that release.
+AS_THEN = {"search": ["search.method=mocl"]}
+
+
 @pytest.fixture
 def released(tmp_path):
     return unpack("874e50b", tmp_path / "released")
@@ -49,7 +53,7 @@ def test_an_unchanged_sweep_trains_nothing_and_gives_the_same_results(released, 
         table: as_released(folder, table, rows(folder, table)) for table in ("runs", "scores", "trials")
     }
     predicted = as_released(folder, "predictions", predictions(folder))
-    run_sweep(released / f"{name}.yaml", out=released / "out", workers=0)
+    run_sweep(released / f"{name}.yaml", AS_THEN.get(name, ()), out=released / "out", workers=0)
     assert summary(folder)["stages_trained"] == 0 and not list(folder.rglob("earlier"))
     assert_keeps(predictions(folder), predicted)
     for table, old in before.items():
@@ -77,6 +81,16 @@ def test_a_sweep_that_keeps_its_shared_rows_trains_nothing_and_its_report_counts
 def test_every_method_still_follows_its_loss_curve(released, name, tmp_path):
     run_sweep(released / f"{name}.yaml", out=tmp_path / "fresh", search=False, workers=0)
     assert_same_curves(tmp_path / "fresh" / name, released / "out" / name)
+
+
+def test_a_search_of_the_first_method_alone_is_kept_when_the_others_are_tuned(released):
+    folder = released / "out" / "search"
+    before = {table: rows(folder, table) for table in ("runs", "trials")}
+    run_sweep(released / "search.yaml", out=released / "out", workers=0)
+    assert_keeps(rows(folder, "trials", method="mocl"), before["trials"])
+    assert rows(folder, "runs", method="mocl") == [row for row in before["runs"] if row["method"] == "mocl"]
+    assert len(rows(folder, "trials", method="per_task")) == len(before["trials"])
+    assert {table: rows(folder / "earlier" / "1", table) for table in before} == before
 
 
 def test_its_grid_goes_on_to_the_points_that_are_left(released):

@@ -29,6 +29,7 @@ def manifest_of(tasks=("a", "b"), classes=None, facts=None, **fields):
     spec = validate(
         {"name": "demo", "tasks": {task: {"train": "rows.csv"} | sources[task] for task in tasks}} | fields
     )
+    searched = spec.search.method if spec.search else []
     sizes = {"train_rows": 32, "validation_rows": 40, "test_rows": 400, "labelled_rows": 210}
     known = {
         "state": "finished",
@@ -37,7 +38,7 @@ def manifest_of(tasks=("a", "b"), classes=None, facts=None, **fields):
         "backbone": {"model": spec.backbone.model, "revision": "df1b051c" * 5, "pooling": None},
         "device": "cpu",
         "inputs_reveal_task": False,
-        "tuned_by": dict.fromkeys(spec.methods, spec.search.method[0]) if spec.search else {},
+        "tuned_by": {each: each if each in searched else searched[0] for each in spec.methods if searched},
         "cost": Cost(training=7200, pruned=1800, scoring=360, saved_by_sharing=9000, saved_by_pruning=2700),
         "tasks": {
             task: TaskFacts(
@@ -205,10 +206,13 @@ def simulate(manifest, epochs=12, level=0.76, chance=0):
     return tables_of(**rows)
 
 
-def full_sweep(tasks, trials=16, strategy="stream", **fields):
+def full_sweep(tasks, trials=16, strategy="stream", tuned=(), **fields):
+    """By default it tunes every method."""
     tasks = list(tasks)
     defaults = {"orders": [tasks, tasks[::-1]], "seeds": [0, 1, 2], "methods": ALL_METHODS}
-    manifest = manifest_of(tasks, search={"trials": trials, "strategy": strategy}, **defaults | fields)
+    manifest = manifest_of(
+        tasks, search={"trials": trials, "strategy": strategy, "method": list(tuned)}, **defaults | fields
+    )
     return NamedSweep(simulate(manifest), manifest)
 
 

@@ -1,12 +1,12 @@
 import pytest
 import yaml
 
+from mocl_dist.registry import Range
 from mocl_dist.report.cautions import unfinished
 from mocl_dist.report.model import Listing
 from mocl_dist.report.record import provenance
 from mocl_dist.report.tuning import edge, sentences
 from mocl_dist.results.statistics import NamedSweep
-from mocl_dist.spec import Range
 from tests.report.sweeps import (
     answered,
     blocks,
@@ -164,7 +164,11 @@ def test_stored_parameters_leave_out_pruned_and_overwritten_modules():
             stages.append(stage | {"parameters": size, "kept": size > 0, "prune_threshold": 0.25})
             runs.append(RUN | stage | {"method": method, "after": after})
     shown = shown_of(tables_of(stages=stages, runs=runs, scores=scores), manifest)
-    assert [row[2:] for row in cells(shown["Stored modules"])] == [["2", "400", "60.0"], ["1", "100", "60.0"]]
+    assert [row[2:] for row in cells(shown["Stored modules"])] == [
+        ["2", "400", "", "400", "60.0"],
+        ["1", "100", "", "100", "60.0"],
+    ]
+    assert "Where only modules were counted" in shown["Stored modules"].notes[2]
     assert [row[1] for row in cells(shown["Modules kept"])] == ["1", "0", "1"]
     assert drawn(shown["Score against stored parameters"], "x", "y") == [(400, 60), (100, 60)]
 

@@ -141,6 +141,6 @@ def test_a_sweep_without_results_opens(open_report):
 
 
 def test_a_thousand_trials_stay_under_5_megabytes():
-    page = render_page([full_sweep("abcd", trials=1000, strategy="joint")])
+    page = render_page([full_sweep("abcd", trials=1000, strategy="joint", tuned=["mocl"])])
     assert "of 1,000 trials" in page
     assert len(page.encode()) < 5e6

@@ -94,11 +94,11 @@ def test_the_best_is_bold_in_each_setting_and_the_least_forgetting_too():
 
 def test_unequal_tuning_is_said():
     methods = ["mocl", "per_task", "sequential"]
-    tuned = full_sweep("ab", 6, methods=methods)
+    tuned = full_sweep("ab", 6, tuned=["mocl"], methods=methods)
     assert cautions([tuned]) == [
         "Tuning was unequal: mocl had 6 stream trials; per_task and sequential had the winners of mocl."
     ]
-    equal = manifest_of(methods=methods, search={"method": methods})
+    equal = manifest_of(methods=methods, search={"objective": "new_task"})
     plain = NamedSweep(tables_of(), manifest_of(methods=methods), "plain")
     assert cautions([NamedSweep(tables_of(), equal)]) == cautions([plain]) == []
     assert cautions([NamedSweep(tables_of(), equal), plain]) == [
@@ -108,7 +108,7 @@ def test_unequal_tuning_is_said():
 
 def test_a_search_that_reads_old_rows_is_said():
     methods = ["mocl", "sequential"]
-    manifest = manifest_of(methods=methods, search={"method": methods, "objective": "all_tasks"})
+    manifest = manifest_of(methods=methods, search={})
     assert cautions([NamedSweep(tables_of(), manifest)]) == [
         "The search for sequential read earlier tasks' validation rows (objective: all_tasks)."
     ]

@@ -178,7 +178,9 @@ def test_any_parameter_can_be_searched_and_differ_by_task(open_campaign):
 def test_what_a_tasks_training_does_not_read_is_not_searched(open_campaign):
     space = "search.space.prune_threshold=[0.1, 0.2]"
     assert list(open_campaign(space).open[0].axes) == ["lr", "prefix_length"]
-    search(campaign := open_campaign(space, "methods=sequential", "search.trials=4"))
+    search(
+        campaign := open_campaign(space, "methods=sequential", "search.trials=4", "search.objective=new_task")
+    )
     assert [list(study.axes) for study in campaign.studies] == [["lr", "prefix_length"], ["lr"], ["lr"]]
     lengths = {each.params["moods"]["prefix_length"] for each in campaign.studies[2].results()}
     assert lengths == {campaign.winners["animals"].prefix_length}

@@ -6,7 +6,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from mocl_dist.errors import InputError
-from mocl_dist.spec import Range, SweepSpec, load_sweep, preset_names, yaml_text
+from mocl_dist.registry import Range
+from mocl_dist.spec import SweepSpec, load_sweep, preset_names, yaml_text
 
 seeded = settings(
     derandomize=True, deadline=None, database=None, max_examples=100, suppress_health_check=list(HealthCheck)
@@ -73,7 +74,7 @@ def test_a_shadowed_override_is_warned_of(caplog):
 
 def test_a_dimension_changes_between_range_and_list():
     def space(override):
-        return load_sweep("mtl5_t5", [f"search.space.{override}"]).search.space.given()
+        return load_sweep("mtl5_t5", [f"search.space.{override}"]).search.space.of("yahoo", "mocl")
 
     assert space("lr=[1e-2, 0.1]") == {"lr": [0.01, 0.1], "prefix_length": [10, 20, 50]}
     assert space("lr=0.1")["lr"] == [0.1]

@@ -32,6 +32,7 @@ class Method(Component):
     forgets: ClassVar[bool] = False  # earlier tasks are scored with the latest stage's weights
     keeps_old_data: ClassVar[bool] = False  # it may read `task.old_train` and `task.old_validation`
     overwrites: ClassVar[bool] = False  # each stage's module replaces the last one's
+    overwrites_state: ClassVar[bool] = False  # and so do its `extra` and `state`
     modules: ClassVar[tuple[str, ...]] = ()  # the kinds of module that it works with; () for all
     frozen: ClassVar[tuple[str, ...]] = ()  # tensors of the module that do not train
     unread_at_first: ClassVar[tuple[str, ...]] = ()  # its parameters that a run's first task does not read
@@ -71,5 +72,11 @@ class Method(Component):
     def traits(self) -> MethodTraits:
         weighs = type(self).mixing_weights is not Method.mixing_weights
         return MethodTraits(
-            tuple(self.routers), self.chained, weighs, self.forgets, self.keeps_old_data, self.overwrites
+            tuple(self.routers),
+            self.chained,
+            weighs,
+            self.forgets,
+            self.keeps_old_data,
+            self.overwrites,
+            self.overwrites_state,
         )

@@ -1,0 +1,61 @@
+"""How much tuning each method had, so that a reader can see whether the comparison is fair."""
+
+from collections.abc import Iterator
+
+from mocl_dist.report.model import Cell, Table, counted, grouped, listed
+from mocl_dist.report.naming import method_name
+from mocl_dist.report.parameters import space_of
+from mocl_dist.results.statistics import NamedSweep
+from mocl_dist.spec import SearchSpec
+from mocl_dist.spec.search import describe_space
+
+
+def efforts(sweep: NamedSweep) -> dict[str, str]:
+    """What each method had, in words that are equal for equal budgets."""
+    search, tuned_by = sweep.spec.search, sweep.manifest.tuned_by
+    if search is None:
+        return dict.fromkeys(sweep.spec.methods, "no search")
+    trials = grouped(sweep.tables["trials"].select(["method", "trial"]).to_pylist(), "method")
+
+    def effort(method: str) -> str:
+        if method not in search.method:
+            return f"the winners of {tuned_by[method]}"
+        # A time limit or a grid can end a study before its budget.
+        done = [trial["trial"] + 1 for trial in trials.get((tuned_by[method],), [])]
+        is_over = done and sweep.manifest.state == "finished"
+        return counted(max(done) if is_over else search.trials, f"{search.strategy} trial")
+
+    return {method: effort(method) for method in sweep.spec.methods}
+
+
+def reads_old_rows(sweep: NamedSweep, method: str) -> bool:
+    """Whether the method's trials were judged on earlier tasks' validation rows too."""
+    search = sweep.spec.search
+    looks_back = search is not None and search.objective == "all_tasks" and len(sweep.orders[1]) > 1
+    return looks_back and sweep.manifest.methods[method].forgets
+
+
+def tuned_alike(sweep: NamedSweep) -> Iterator[str]:
+    """Nothing if they were not, since a caution beside the verdict says that."""
+    search, had = sweep.spec.search, efforts(sweep)
+    if search and len(had) > 1 and len(budgets := set(had.values())) == 1:
+        for_each = " for each task" if search.strategy == "stream" else ""
+        yield f"The {len(had)} methods were tuned alike: each had {budgets.pop()}{for_each}."
+
+
+def budgets_table(sweep: NamedSweep, search: SearchSpec) -> Table:
+    trials, tuned_by = grouped(sweep.tables["trials"].to_pylist(), "method"), sweep.manifest.tuned_by
+    rows: list[list[Cell]] = []
+    for method, effort in efforts(sweep).items():
+        tuner = tuned_by[method]
+        spaces = {trial["task"]: space_of(sweep, trial) for trial in trials.get((tuner,), [])}
+        is_on_all = search.strategy == "joint" or reads_old_rows(sweep, tuner)
+        judged = "all tasks so far" if is_on_all else "the new task"
+        rows.append([method_name(sweep, method), effort, judged, describe_space(spaces.values())])
+    notes = [
+        f"{listed([tuner, *twins])} train the same stages, so they share one search."
+        for tuner in sweep.manifest.tuners
+        if (twins := [each for each in search.method if each != tuner and tuned_by[each] == tuner])
+    ]
+    columns = ["Method", "Budget", "Judged on", "Searched"]
+    return Table("How each method was tuned", columns, rows, 1, notes, name="tuning-budgets")
