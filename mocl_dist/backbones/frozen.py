@@ -15,7 +15,7 @@ from mocl_dist.backbones.base import Choices, Head, Readout
 from mocl_dist.backbones.batching import answers_of, padded, send, sorted_batches
 from mocl_dist.backbones.devices import RECORDERS, attention_kernels, dropout_generator
 from mocl_dist.backbones.engines import new_engine
-from mocl_dist.backbones.gradients import KnownGradients, Layout, loss_and_gradients
+from mocl_dist.backbones.gradients import Layout, loss_and_gradients, with_gradients
 from mocl_dist.backbones.graphs import Graphs
 from mocl_dist.backbones.network import Network
 from mocl_dist.data.tokens import Tokens
@@ -95,7 +95,7 @@ class FrozenBackbone:
             return self._run(step, *inputs)
 
         value, *gradients = self._retry_on_oom(attempt)
-        return KnownGradients.apply(value, gradients, *layout.trained(tensors))
+        return with_gradients(value, gradients, layout.trained(tensors))
 
     def embed(self, rows: Tokens) -> Tensor:
         results = [torch.empty(len(rows), self.geometry.width)]  # on the CPU, since it grows with the rows

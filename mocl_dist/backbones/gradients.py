@@ -68,12 +68,23 @@ def _with_tensors(structure: Any, tensors: Iterator[Tensor]) -> Any:
 
 
 def loss_and_gradients(loss: Callable[..., Tensor], layout: Layout, *tensors: Tensor) -> tuple[Tensor, ...]:
-    """The loss, then the gradient of each trainable tensor."""
+    """The loss, then the gradient of each trainable tensor. It is empty where the loss never used one."""
     pairs = zip(tensors, layout.trainable, strict=True)
     leaves = [tensor.detach().requires_grad_(wanted) for tensor, wanted in pairs]
     value = loss(*layout.rebuild(leaves))
     trained = layout.trained(leaves)
-    return value.detach(), *(torch.autograd.grad(value, trained, materialize_grads=True) if trained else ())
+    found = (
+        torch.autograd.grad(value, trained, allow_unused=True)
+        if value.requires_grad
+        else [None] * len(trained)
+    )
+    return value.detach(), *(value.new_empty(0) if each is None else each for each in found)
+
+
+def with_gradients(value: Tensor, gradients: Sequence[Tensor], tensors: Sequence[Tensor]) -> Tensor:
+    """The results of `loss_and_gradients` as a loss whose `backward` reaches the tensors that it used."""
+    used = [place for place, gradient in enumerate(gradients) if gradient.numel()]
+    return KnownGradients.apply(value, [gradients[n] for n in used], *(tensors[n] for n in used))
 
 
 class KnownGradients(torch.autograd.Function):

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -173,7 +174,8 @@ class Learner:
         config = RunSettings(registry, export.method, seed, export.compose, scoring).config_for(
             ready.info, params, last.config
         )
-        history = self._stages[self._traits.lineage_start(len(self._stages)) :]
+        # A copy, since a plugin may edit it in place.
+        history = deepcopy(self._stages[self._traits.lineage_start(len(self._stages)) :])
         examples, validation = (
             Examples(ready.info, each, self._inputs(each.tokens))
             for each in (ready.train[seed], ready.validation[seed])

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import cosine_similarity, normalize
 
 from mocl_dist.backbones.batching import send
-from mocl_dist.errors import DivergedError
+from mocl_dist.errors import DivergedError, InputError
 from mocl_dist.learning.config import Epoch
 from mocl_dist.learning.inputs import Examples, Inputs
 from mocl_dist.learning.task import Task
@@ -36,6 +36,7 @@ class Trainer:
 
     def __init__(self, task: Task, whole_curves: bool = False, with_module: bool = True) -> None:
         self.task, self.method, self.config, self.whole_curves = task, task.method, task.config, whole_curves
+        self.params = task.config.training
         self.device = task.backbone.device
         self.epochs: list[Epoch] = []
         torch.manual_seed(task.seed("begin"))
@@ -59,12 +60,13 @@ class Trainer:
         total = torch.zeros((), device=self.device)
         for batch in self._batches(self.task.rng(f"order {number}")):
             total += self._step(batch) * sum(map(len, batch))
+        self._require_gradients()
         loss = self._finite(float(total) / sum(map(len, self.train)))
         best_epoch, best = self._best_so_far()
         score, rows = self._validate(self.weights, None if self.whole_curves or not self.epochs else best)
         if score is not None and score > best:
             best_epoch, self.best = number, copied(self.weights.tensors())
-        last = number == self.config.epochs or number - best_epoch == self.config.patience
+        last = number == self.params.epochs or number - best_epoch == self.params.patience
         self.epochs.append(Epoch(loss, score, time.perf_counter() - started, last, rows))
         return self.epochs[-1]
 
@@ -138,8 +140,8 @@ class Trainer:
         """A batch has a part for each task among its rows."""
         ends = np.cumsum([len(each) for each in self.train])
         order = draws.permutation(ends[-1])
-        for start in range(0, len(order), self.config.batch_size):
-            rows = order[start : start + self.config.batch_size]
+        for start in range(0, len(order), self.params.batch_size):
+            rows = order[start : start + self.params.batch_size]
             parts = np.searchsorted(ends, rows, side="right")
             yield [
                 self.train[n].take(rows[parts == n] - ends[n] + len(self.train[n])) for n in np.unique(parts)
@@ -156,10 +158,21 @@ class Trainer:
                     loss
                     + (1 - cosine_similarity(examples.inputs.embeddings, self.weights.task_key[None])).mean()
                 )
-            (loss * (len(examples) / rows)).backward()
+            if loss.requires_grad:  # if none ever does, `_require_gradients` says so
+                (loss * (len(examples) / rows)).backward()
         self.optimizer.step()
         self.optimizer.zero_grad()
         return total
+
+    def _require_gradients(self) -> None:
+        """The optimizer has no state for a tensor that no step has reached."""
+        idle = [name for name, tensor in self.trained.items() if not self.optimizer.state.get(tensor)]
+        if names := ", ".join(name for name in idle if name.startswith("module.")):
+            raise InputError(
+                f"{self.config.rule}: {names} got no gradient in a whole epoch, so the module would be "
+                "scored untrained. Look for a stray `detach` or `no_grad` between it and the loss. If it "
+                "should not train, name it in the method's `frozen`"
+            )
 
     def _on_device(self, batch: Examples) -> Examples:
         return replace(

@@ -4,6 +4,7 @@ import io
 import time
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import asdict
 from typing import Any
 
@@ -29,6 +30,7 @@ from mocl_dist.registry import Registry
 from mocl_dist.runs.jobs import Job, KnownJob, RoutedJob, RunnerSetup, Stage, StageJob, StageSpec, Watcher
 from mocl_dist.store import Record, Store
 from mocl_dist.store.entries import UNFINISHED
+from mocl_dist.store.sizes import WEIGHTS, sizes_in
 
 EMBEDDING_CACHE_BYTES = 2**30
 # Router statistics are width by width: 64 MiB at 4,096. Only the first release's families store them in
@@ -37,6 +39,8 @@ STATISTICS_INSIDE, WIDEST_INSIDE = ("t5", "encoder"), 2048
 
 
 class JobRunner:
+    """A job gets its own copy of the cached rows, tensors and configs, which a plugin may edit in place."""
+
     def __init__(self, setup: RunnerSetup, store: Store, find_rows: Callable[[str], Rows]) -> None:
         torch.set_num_threads(setup.threads)
         self.setup, self.store, self.find_rows = setup, store, find_rows
@@ -45,7 +49,7 @@ class JobRunner:
         )
         self.predictor = Predictor(self.backbone, decoder(setup.model), Registry(setup.plugins))
         self._embeddings: OrderedDict[str, torch.Tensor] = OrderedDict()
-        self._loaded: dict[tuple[str, str], TaskWeights] = {}
+        self._files: dict[tuple[str, str], bytes] = {}  # of stages, by their identity
         self._settings: dict[tuple[object, ...], str] = {}  # of memory, by the shape of a stage
 
     def run(self, job: Job, watcher: Watcher) -> Record:
@@ -69,7 +73,6 @@ class JobRunner:
             except RuntimeError as error:  # modules and the optimizer take memory outside the backbone
                 if not is_out_of_memory(error):
                     raise
-            self._loaded = {}
             self.backbone.step_down()
 
     def _score(self, job: KnownJob | RoutedJob) -> Record:
@@ -95,7 +98,7 @@ class JobRunner:
 
         keeps_old_data = self.predictor.method_of(job.spec.config).keeps_old_data
         old = [rows(stage.spec) for stage in job.history if keeps_old_data]  # the parent's key covers them
-        return Task(self.predictor, job.spec.config, self._load(job.history), *rows(job.spec), old)
+        return Task(self.predictor, deepcopy(job.spec.config), self._load(job.history), *rows(job.spec), old)
 
     def _train(self, job: StageJob, watcher: Watcher) -> Record:
         spec, unfinished = job.spec, f"{UNFINISHED}/{job.key}"
@@ -140,7 +143,8 @@ class JobRunner:
             trained.weights.statistics = statistics_of(trainer.task.train)
         else:
             facts["statistics"] = self._statistics(spec).key
-        record = self.store.put(job.key, "weights.safetensors", trained.weights.to_bytes(), facts)
+        data = trained.weights.to_bytes()
+        record = self.store.put(job.key, WEIGHTS, data, facts | {"sizes": sizes_in(data)})
         self.store.remove(unfinished)
         return record
 
@@ -184,18 +188,22 @@ class JobRunner:
         )
 
     def _load(self, stages: Sequence[Stage]) -> list[TaskWeights]:
-        """Keeps only the last job's stages: the next one mostly needs the same."""
-        wanted = {stage.identity: stage for stage in stages}
-        self._loaded = {identity: each for identity, each in self._loaded.items() if identity in wanted}
-        for identity, stage in wanted.items():
-            if identity not in self._loaded:
-                data = self.store.read(stage.record)
-                self._loaded[identity] = TaskWeights.from_bytes(stage.spec.config, data, self.backbone.device)
-        return [self._loaded[stage.identity] for stage in stages]
+        """Keeps only the last job's files: the next one mostly needs the same."""
+        self._files = {
+            stage.identity: self._files.get(stage.identity) or self.store.read(stage.record)
+            for stage in stages
+        }
+        return [
+            TaskWeights.from_bytes(
+                deepcopy(stage.spec.config), self._files[stage.identity], self.backbone.device
+            )
+            for stage in stages
+        ]
 
     def _examples(self, spec: StageSpec, digest: str) -> Examples:
         rows = self.find_rows(digest)
-        return Examples(spec.config.task, rows, Inputs(rows.tokens, lambda: self._embeddings_of(rows)))
+        own = deepcopy(rows)
+        return Examples(spec.config.task, own, Inputs(own.tokens, lambda: self._embeddings_of(rows).clone()))
 
     def _embeddings_of(self, rows: Rows) -> torch.Tensor:
         embeddings = self._embeddings.pop(rows.digest, None)
