@@ -1,8 +1,7 @@
 """A task to tokenized training, validation and test rows, for every seed."""
 
 import hashlib
-import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,12 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mocl_dist.data import checks, splits, token_checks
+from mocl_dist.data.digests import row_digests
 from mocl_dist.data.kinds import kind_of
-from mocl_dist.data.prompts import CHUNK_ROWS, PromptTokenizer
+from mocl_dist.data.prompts import PromptTokenizer
 from mocl_dist.data.rendering import Rendering
 from mocl_dist.data.rows import Rows, TaskInfo
 from mocl_dist.data.tasks import Task, label_numbers
-from mocl_dist.data.tokens import Tokens
 from mocl_dist.errors import InputError
 from mocl_dist.spec import DataSpec
 
@@ -27,7 +26,9 @@ class PreparedTask:
 
     info: TaskInfo
     rendering: Rendering
+    prompter: PromptTokenizer
     train: dict[int, Rows]  # by seed
+    train_cuts: dict[int, np.ndarray]  # their `Prompts.cuts`
     validation: dict[int, Rows]
     test: Rows
     test_source_rows: np.ndarray  # for each test row, its place in its source, from 0
@@ -40,13 +41,6 @@ class PreparedTask:
     @property
     def splits(self) -> list[Rows]:
         return [*self.train.values(), *self.validation.values(), self.test]
-
-
-def tokenize_rows(
-    table: pa.Table | pa.RecordBatch, rendering: Rendering, tokenizer: Any, max_length: int, family: str
-) -> Tokens:
-    """New rows, as `prepare_task` tokenizes a task's own."""
-    return PromptTokenizer(rendering, tokenizer, max_length, family).prompts(rendering.layout(table))[0]
 
 
 def prepare_task(
@@ -80,25 +74,29 @@ def _prepare(
     for positions in (*train.values(), *validation.values(), test):
         is_used[positions] = True
     used, places = everything.filter(is_used), np.cumsum(is_used) - 1
-    tokens, cuts = prompter.prompts(used)
-    row_digests = _row_digests(used, tokens if prompter.keeps_cue else None, prompter.unusual_lead)
-    found = [*task.findings, *shortfalls, *token_checks.cut_texts(cuts, len(used), max_length)]
-    found += token_checks.unknown_tokens(tokens, tokenizer.unk_token_id, "tokens")
+    prompts = prompter.prompts(used)
+    tokens = prompts.tokens
+    found = [*task.findings, *shortfalls]
+    found += token_checks.cut_texts(prompts.cuts, task.rendering, max_length)
+    found += token_checks.unknown_tokens(tokens, tokenizer)
     found += token_checks.identical_texts(used, tokens)
     unlabelled = Rows(tokens, np.zeros(len(used), np.int64), (), "")
     whole = kind.with_targets(info, unlabelled, used, prompter, found)
+    digests = row_digests(used, prompts, whole, prompter, family)
 
     def rows(positions: np.ndarray) -> Rows:
         chosen = places[positions]
         table = used.select(["label"]).take(chosen)
         names = task.strata + tuple(sorted(set(pc.unique(table["label"]).to_pylist()) - set(task.strata)))
-        digest = hashlib.sha256(row_digests[chosen].tobytes()).hexdigest()
+        digest = hashlib.sha256(digests[chosen].tobytes()).hexdigest()
         return replace(whole.take(chosen), labels=label_numbers(table, names), names=names, digest=digest)
 
     return PreparedTask(
         info=info,
         rendering=task.rendering,
+        prompter=prompter,
         train={seed: rows(positions) for seed, positions in train.items()},
+        train_cuts={seed: prompts.cuts[places[positions]] for seed, positions in train.items()},
         validation={seed: rows(positions) for seed, positions in validation.items()},
         test=rows(test),
         test_source_rows=task.test["row"].to_numpy(),
@@ -152,22 +150,3 @@ def _draw(
         rows = checks.counted(most_dropped, "validation row")
         found.append(f"left out up to {rows} for each seed, whose text is also in its training rows")
     return train, validation, found
-
-
-def _row_digests(table: pa.Table, prompts: Tokens | None, lead: str | None) -> np.ndarray:
-    """[rows, 32] bytes, so that each split's digest is a hash of hashes and no text is read twice.
-
-    `prompts` stand for the texts where more than the text decides them: a cue, a chat template, the cut.
-    """
-
-    def values(column: str) -> Iterator[Any]:
-        return (value for batch in table.to_batches(CHUNK_ROWS) for value in batch[column].to_pylist())
-
-    texts: Iterable[str] = (
-        values("text") if prompts is None else (ids.astype("<i4").tobytes().hex() for ids in prompts)
-    )
-    digests = bytearray()
-    for text, label, references in zip(texts, values("label"), values("references"), strict=True):
-        answer = json.dumps(references if lead is None else {lead: references}) if references else label
-        digests += hashlib.sha256(f"{len(answer)}:{answer}{text}".encode()).digest()
-    return np.frombuffer(digests, np.uint8).reshape(-1, 32)

@@ -1,195 +1,158 @@
 """Rendered rows to the tokens that a model reads, and answers to the tokens that it should say."""
 
-import re
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from mocl_dist.data.chat import ChatFormat
 from mocl_dist.data.progress import with_progress
-from mocl_dist.data.rendering import Rendering
+from mocl_dist.data.rendering import Rendering, field_spans
+from mocl_dist.data.tokenizing import Span, TextTokenizer
 from mocl_dist.data.tokens import Tokens
+from mocl_dist.data.truncation import Prompt, Truncator
 from mocl_dist.errors import InputError
 
 CHUNK_ROWS = 1024
-MAX_CHARACTERS_A_TOKEN = 100  # so that a book is not tokenized for the sake of its first page
 DEFAULT_CUE = "\nAnswer:"
-# Some chat templates print today's date, which would change every prompt, and so every key, overnight.
-FIXED_DATE = "{% macro strftime_now(format) %}26 Jul 2024{% endmacro %}"
-
-Span = tuple[int, int]
+UNCUT = -1
 
 
-@dataclass
-class Cuts:
-    """What `max_length` removed."""
+@dataclass(frozen=True)
+class Prompts:
+    tokens: Tokens
+    cuts: np.ndarray  # [rows, shown fields]: the row's tokens before the field's cut, or UNCUT
+    # For each row, whether the tokenizer alone makes the same of its text, with `truncation=True`.
+    is_plain: np.ndarray
 
-    rows: int
-    lost_fields: Counter[str]  # for each field, the rows that kept none of it
 
-
-def keeps_cue(rendering: Rendering, family: str) -> bool:
-    """Classification on T5 and the encoders cuts at the end, as it did when their stages were stored."""
-    return rendering.generative or family not in ("t5", "encoder")
+def decode_answer(tokenizer: Any, ids: Sequence[int]) -> str:
+    """The text that a metric gets of generated tokens."""
+    return tokenizer.decode(list(ids), skip_special_tokens=True).strip()
 
 
 class PromptTokenizer:
     def __init__(self, rendering: Rendering, tokenizer: Any, max_length: int, family: str) -> None:
-        self._rendering, self._tokenizer, self._max_length = rendering, tokenizer, max_length
-        self._family = family
-        self._continues = family == "decoder"  # its answer follows the prompt, in one sequence
+        self.tokenizer, self._rendering, self._family = tokenizer, rendering, family
         self.answers_in_tokens = family != "encoder"
-        self.end_token, self.unknown_token = tokenizer.eos_token_id, tokenizer.unk_token_id
-        self.keeps_cue = keeps_cue(rendering, family)
-        self._before, self._after = "", ""
-        if rendering.chat_template:
-            self._before, self._after = _chat_frame(tokenizer, self._continues)
-        elif self._continues and not rendering.cue.strip():
-            self._after = DEFAULT_CUE
-        self._ending = self._after or rendering.cue.rstrip(" ")
-        usual = "" if self._ending[-1:].isspace() else " "
-        self._lead = _chat_lead(tokenizer, self._after, usual) if rendering.chat_template else usual
-        self.unusual_lead = None if self._lead == usual else self._lead
+        self.answer_continues = family == "decoder"  # it follows the prompt, in one sequence
+        self.end_token: int = tokenizer.eos_token_id
+        self._texts = TextTokenizer(tokenizer)
+        self._targets = TextTokenizer(tokenizer, for_targets=True) if family == "seq2seq" else self._texts
+        self.special_tokens = self._texts.special_tokens
 
-    def prompts(self, table: pa.Table | pa.RecordBatch) -> tuple[Tokens, Cuts]:
+        self._chat = ChatFormat.of(tokenizer, family) if rendering.chat_template else None
+        self._opening, self._closing = self._texts.opening, self._texts.closing
+        if (
+            self.answer_continues
+        ):  # a few decoders' tokenizers close every text, but the answer is yet to come
+            self._closing = self._unclosed(self._closing)
+        self._before, self._after = "", ""
+        if self._chat:
+            self._opening, self._closing = [], []  # the format spells its own
+            self._before, self._after = self._chat.before, self._chat.after or DEFAULT_CUE
+        elif self.answer_continues and rendering.template is None:
+            self._after = DEFAULT_CUE
+        self._repeated_start, self._repeated_end = self._find_repeated_tokens()
+        self._room = max_length - len(self._opening) - len(self._closing)
+        self._truncator = Truncator(self._texts, rendering.truncate, max_length, self._room)
+
+        # A prompt that ends in a field has no fixed ending. Any sign will then do to tokenize answers after.
+        self._ending = self._after or rendering.cue.rstrip(" ") or ":"
+        self._plain_lead = "" if self._ending[-1].isspace() else " "
+        self._lead = self._find_lead()
+
+    def prompts(self, table: pa.Table | pa.RecordBatch) -> Prompts:
         """Of rows with the `text` and `spans` of `Rendering.layout`."""
-        cuts, parts = Cuts(0, Counter()), []
-        encode = self._cutting_fields if self.keeps_cue else self._cutting_the_end
-        chunks = (table.slice(start, CHUNK_ROWS) for start in range(0, len(table), CHUNK_ROWS))
-        for chunk in with_progress(chunks, f"{len(table):,} rows", "tokenized", len):
-            spans = [list(zip(each[::2], each[1::2], strict=True)) for each in chunk["spans"].to_pylist()]
-            parts.append(Tokens.of(encode(chunk["text"].to_pylist(), spans, cuts)))
-        return Tokens.join(parts), cuts
+        cuts = np.full((len(table), len(self._rendering.shown)), UNCUT, np.int32)
+        is_plain, parts = np.zeros(len(table), bool), []
+        adds_nothing = not (self._before or self._after or self._repeated_start or self._repeated_end)
+        starts = range(0, len(table), CHUNK_ROWS)
+        chunks = with_progress(
+            (table.slice(n, CHUNK_ROWS) for n in starts), f"{len(table):,} rows", "tokenized", len
+        )
+        for start, chunk in zip(starts, chunks, strict=True):
+            rows = []
+            for row, (ids, places, spells_special_token) in enumerate(self._fitted(chunk), start):
+                rows.append([*self._opening, *ids, *self._closing])
+                for number, place in places.items():
+                    cuts[row, number] = len(self._opening) + place
+                loses_only_its_end = all(place == self._room for place in places.values())
+                is_plain[row] = adds_nothing and loses_only_its_end and not spells_special_token
+            parts.append(Tokens.of(rows))
+        return Prompts(Tokens.join(parts), cuts, is_plain)
 
     def answers(self, texts: Sequence[str]) -> list[list[int]]:
         """Without the end token. For a decoder-only model, as they are spelt after the prompt."""
         if self._family == "seq2seq":  # BART's answers open with a token of their own
-            return self._unclosed(self._tokenizer(text_target=list(texts), verbose=False)["input_ids"])
-        if not self._continues:
-            return self._encode(texts, special=False)
-        ending, texts = self._ending, [self._lead + text for text in texts]
-        cue, *joined = self._encode([ending, *(ending + text for text in texts)], special=False)
+            opening, closing = self._targets.opening, self._unclosed(self._targets.closing)
+            return [[*opening, *ids, *closing] for ids in self._encode_after("", texts)]
+        if not self.answer_continues:
+            return self._encode_after("", texts)
+        texts = [self._lead + text for text in texts]
+        cue, *joined = self._encode_after(self._ending, ["", *texts])
         return [
-            ids[len(cue) :] if ids[: len(cue)] == cue else self._encode([text], special=False)[0]
+            ids[len(cue) :] if ids[: len(cue)] == cue else self._encode_after("", [text])[0]
             for ids, text in zip(joined, texts, strict=True)
         ]
 
-    def _cutting_the_end(self, texts: list[str], spans: list[list[Span]], cuts: Cuts) -> list[list[int]]:
-        texts = [text[: self._max_length * MAX_CHARACTERS_A_TOKEN] for text in texts]
-        # One token too many shows which texts are cut. The last token before the closing one then goes.
-        rows = self._encode(texts, truncation=True, max_length=self._max_length + 1)
-        closing = (self._tokenizer.eos_token_id, self._tokenizer.sep_token_id)
-        for ids, text, places in zip(rows, texts, spans, strict=True):
-            if len(ids) > self._max_length:
-                is_closed = ids[-1] in closing
-                del ids[-1 - is_closed]
-                cuts.rows += 1
-                starts = self._count_tokens_before([start for start, _ in places], text, ids)
-                shown = zip(self._rendering.shown, places, starts, strict=True)
-                lost = {name for name, (a, b), start in shown if a < b and start >= len(ids) - is_closed}
-                cuts.lost_fields.update(lost)
-        return rows
+    def is_plain_answer(self, text: str) -> bool:
+        """Whether its tokens follow from the prompt's and from the tokenizer alone."""
+        return self._lead == self._plain_lead and not self._targets.spells_special_token(text)
 
-    def _cutting_fields(self, texts: list[str], spans: list[list[Span]], cuts: Cuts) -> list[list[int]]:
-        prompts = [self._framed(text, places) for text, places in zip(texts, spans, strict=True)]
-        rows = self._encode([prompt for prompt, _ in prompts])
-        for number, (prompt, edges) in enumerate(prompts):
-            ids = rows[number]
-            if (excess := len(ids) - self._max_length) > 0:
-                # The tokens that lie deepest in their field go, so the longest field is cut first.
-                depth = np.zeros(len(ids), int)
-                bounds = self._count_tokens_before(edges, prompt, ids)
-                for start, end in zip(bounds[::2], bounds[1::2], strict=True):
-                    depth[start:end] = np.arange(end - start)
-                if np.count_nonzero(depth) < excess:
-                    raise InputError(
-                        f"max_length {self._max_length} leaves no room for the text beside the template "
-                        "and field names; raise backbone.max_length, or shorten them"
-                    )
-                rows[number] = np.delete(ids, np.argsort(depth, kind="stable")[-excess:]).tolist()
-                cuts.rows += 1
-        return rows
+    def _fitted(self, chunk: pa.Table | pa.RecordBatch) -> Iterator[tuple[list[int], dict[int, int], bool]]:
+        prompts = list(map(self._framed, chunk["text"].to_pylist(), field_spans(chunk)))
+        rows = self._texts.encode([each.text for each in prompts], [each.spans for each in prompts])
+        for prompt, encoded in zip(prompts, rows, strict=True):
+            yield *self._truncator.fit(prompt, encoded), encoded.spells_special_token
 
-    def _framed(self, text: str, spans: list[Span]) -> tuple[str, list[int]]:
-        """The whole prompt, and where each field starts and ends in it."""
-        prompt, edges, done = self._before, [], 0
-        for start, end in spans:
-            prompt += text[done:start]
-            edges.append(len(prompt))
-            prompt += text[start : min(end, start + self._max_length * MAX_CHARACTERS_A_TOKEN)]
-            edges.append(len(prompt))
-            done = end
-        prompt += text[done:]
-        if self._continues:  # a space belongs to the word after it
-            prompt = prompt.rstrip() + self._after if self._after else prompt.rstrip(" ")
-        return prompt, edges
+    def _framed(self, text: str, spans: list[Span]) -> Prompt:
+        text = text.removeprefix(self._repeated_start).removesuffix(self._repeated_end)
+        if self.answer_continues:  # a space belongs to the word after it
+            text = text.rstrip() if self._after else text.rstrip(" ")
 
-    def _count_tokens_before(self, places: list[int], text: str, ids: list[int]) -> list[int]:
-        """By the tokens that each beginning shares with the whole, since not all tokenizers give offsets."""
-        return [
-            sum(takewhile(bool, map(int.__eq__, beginning, ids)))
-            for beginning in self._encode([text[:place] for place in places])
-        ]
+        def moved(place: int) -> int:
+            return len(self._before) + min(max(place - len(self._repeated_start), 0), len(text))
 
-    def _encode(self, texts: Sequence[str], special: bool = True, **options: Any) -> list[list[int]]:
-        special = special and not self._rendering.chat_template  # which spells its own
-        rows = self._tokenizer(
-            list(texts),
-            add_special_tokens=special,
-            return_attention_mask=False,
-            return_token_type_ids=False,
-            verbose=False,
-            **options,
-        )["input_ids"]
-        # A few decoders' tokenizers close every text, but the answer is yet to come.
-        return self._unclosed(rows) if special and self._continues else rows
-
-    def _unclosed(self, rows: list[list[int]]) -> list[list[int]]:
-        return [ids[:-1] if ids[-1:] == [self._tokenizer.eos_token_id] else ids for ids in rows]
-
-
-def _chat_frame(tokenizer: Any, is_decoder: bool) -> tuple[str, str]:
-    """What the chat template puts before and after a user's turn."""
-    if not is_decoder or not tokenizer.chat_template:
-        raise InputError(
-            "data.chat_template: the backbone is not a decoder-only model with a chat template; "
-            "choose an instruction-tuned one, or give the task a `template`"
+        prompt = Prompt(
+            self._before + text + self._after, [(moved(start), moved(end)) for start, end in spans]
         )
-    marker = "MOCL_DIST_ROW"
-    try:
-        before, after = tokenizer.apply_chat_template(
-            [{"role": "user", "content": marker}],
-            chat_template=FIXED_DATE + tokenizer.get_chat_template(),
-            tokenize=False,
-            add_generation_prompt=True,
-            enable_thinking=False,
-        ).split(marker)
-    except Exception as error:  # a template may raise anything
-        raise InputError(
-            f"data.chat_template: the backbone's template cannot show one user's turn ({error}); "
-            "give the task a `template` in its place"
-        ) from None
-    return before, after or DEFAULT_CUE
+        self._truncator.drop_the_unreachable(prompt)
+        return prompt
 
+    def _find_repeated_tokens(self) -> tuple[str, str]:
+        """The start and the end of a template, where they spell the tokens that every prompt gets anyway."""
+        start, end = self._rendering.preamble, self._rendering.cue
+        opening = [self.special_tokens.get(number, "") for number in self._opening]
+        if self._chat:
+            opening = [each for each in [self.tokenizer.bos_token] if each and self._before.startswith(each)]
+        for spelling in filter(None, opening):
+            if start.lstrip().startswith(spelling):
+                start = start.lstrip().removeprefix(spelling)
+        for spelling in filter(None, map(self.special_tokens.get, reversed(self._closing))):
+            if end.rstrip().endswith(spelling):
+                end = end.rstrip().removesuffix(spelling)
+        for spelling in self.special_tokens.values() if self._chat else ():
+            if spelling in self._before + self._after and (spelling in start or spelling in end):
+                raise InputError(
+                    f"template: it spells {spelling}, which data.chat_template adds too; "
+                    "delete the chat format from the template, or set data.chat_template=false"
+                )
+        return self._rendering.preamble.removesuffix(start), self._rendering.cue.removeprefix(end)
 
-def _chat_lead(tokenizer: Any, after: str, usual: str) -> str:
-    """The spaces that the chat template puts before an assistant's answer: one in Llama 2, none in Phi-4."""
-    turns = [
-        {"role": "user", "content": "MOCL_DIST_ROW"},
-        {"role": "assistant", "content": "MOCL_DIST_ANSWER"},
-    ]
-    try:
-        whole = tokenizer.apply_chat_template(
-            turns,
-            chat_template=FIXED_DATE + tokenizer.get_chat_template(),
-            tokenize=False,
-            enable_thinking=False,
-        )
-    except Exception:  # a template may raise anything
-        return usual
-    found = re.search(rf"MOCL_DIST_ROW{re.escape(after)}(\s*)MOCL_DIST_ANSWER", whole)
-    return found[1] if found else usual
+    def _find_lead(self) -> str:
+        """The white space between a decoder-only model's prompt and its answer."""
+        if self._chat:
+            return self._plain_lead if self._chat.answer_lead is None else self._chat.answer_lead
+        if self.answer_continues and self._rendering.cue.endswith(tuple(self.special_tokens.values())):
+            return ""
+        return self._plain_lead
+
+    def _encode_after(self, ending: str, texts: Sequence[str]) -> list[list[int]]:
+        spans = [[(len(ending), len(ending) + len(text))] for text in texts]
+        return [each.ids for each in self._targets.encode([ending + text for text in texts], spans)]
+
+    def _unclosed(self, ids: list[int]) -> list[int]:
+        return ids[:-1] if ids[-1:] == [self.end_token] else ids

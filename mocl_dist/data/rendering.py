@@ -1,8 +1,8 @@
 """A row's fields to the one text that the model reads."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -10,12 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mocl_dist.data.columns import TEXT, text_column
-from mocl_dist.errors import InputError, nearest
+from mocl_dist.data.templates import Template
+from mocl_dist.errors import InputError
 from mocl_dist.spec import DataSpec, TaskSpec
+from mocl_dist.spec.tasks import Truncate
 
 SPANS = pa.list_(pa.int32())
-# Not `str.format`: templates also come from other people's exports, and it would follow attributes.
-_PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
+PROMPT_RULE = 3  # raise it when the same fields get other tokens, and keep the last rule for what it trained
 
 
 @dataclass(frozen=True)
@@ -24,38 +25,39 @@ class Rendering:
     template: str | None = None
     field_names: bool = True
     chat_template: bool = field(default=False, metadata={"added": True})
-    # It decides only how a long row is cut, so two tasks that differ in it still show rows alike.
-    generative: bool = field(default=False, compare=False, metadata={"added": True})
+    # These decide only a row's tokens, so two tasks that differ in them still show rows alike.
+    truncate: Truncate = field(default="end", compare=False)
+    rule: int = field(default=PROMPT_RULE, compare=False)  # lower for what an earlier release trained
 
     @classmethod
     def of(cls, task: TaskSpec, data: DataSpec) -> Self:
-        return cls(
-            dict(task.text), task.template, data.field_names, data.chat_template, task.target is not None
-        )
+        return cls(dict(task.text), task.template, data.field_names, data.chat_template, task.truncate)
 
     def __post_init__(self) -> None:
         if not self.fields:
             raise InputError("text: name at least one column")
+        _ = self._parts  # a template that cannot be read is refused at once
+
+    @cached_property
+    def _parts(self) -> Template:
         if self.template is None:
-            return
-        names = _PLACEHOLDER.findall(self.template)
-        if not names:
-            raise InputError(f"template: it shows no text; add {{{next(iter(self.fields))}}}")
-        for name in names:
-            if name not in self.fields:
-                raise InputError(
-                    f"template: {{{name}}} is not a name in `text`; {nearest(name, self.fields)}"
-                )
+            return Template(("",) * (len(self.fields) + 1), tuple(self.fields))
+        return Template.parse(self.template, self.fields)
 
     @property
-    def shown(self) -> list[str]:
+    def shown(self) -> tuple[str, ...]:
         """The fields' names, in the order that the model reads them."""
-        return list(self.fields) if self.template is None else _PLACEHOLDER.findall(self.template)
+        return self._parts.names
+
+    @property
+    def preamble(self) -> str:
+        """What the template puts before the first field."""
+        return self._parts.texts[0]
 
     @property
     def cue(self) -> str:
-        """What follows the last field."""
-        return _PLACEHOLDER.split(self.template or "")[-1]
+        """What the template puts after the last field."""
+        return self._parts.texts[-1]
 
     def render(self, table: pa.Table | pa.RecordBatch) -> pa.Array:
         """One string for each row; it is empty when all of the row's fields are."""
@@ -69,7 +71,7 @@ class Rendering:
         has_text = pa.repeat(False, len(table))
         for number, name in enumerate(self.shown):
             if self.template is not None:
-                leads.append(_PLACEHOLDER.split(self.template)[2 * number])
+                leads.append(self._parts.texts[number])
             else:
                 lead = f"{name}: " if self.field_names else ""
                 leads.append(pc.if_else(is_filled[name], pc.if_else(has_text, f" {lead}", lead), ""))
@@ -83,6 +85,11 @@ class Rendering:
         spans = pa.FixedSizeListArray.from_arrays(edges.ravel(), len(lengths)).cast(SPANS)
         text = pc.if_else(has_text, pc.binary_join_element_wise(*pieces), "")
         return pa.record_batch({"text": text, "spans": spans})
+
+
+def field_spans(rows: pa.Table | pa.RecordBatch) -> list[list[tuple[int, int]]]:
+    """The `spans` of `Rendering.layout`, as a start and an end for each field."""
+    return [list(zip(edges[::2], edges[1::2], strict=True)) for edges in rows["spans"].to_pylist()]
 
 
 def inputs_reveal_task(renderings: Iterable[Rendering]) -> bool:

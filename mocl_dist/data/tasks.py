@@ -12,6 +12,7 @@ from mocl_dist.data.kinds import kind_of
 from mocl_dist.data.rendering import Rendering
 from mocl_dist.data.rows import TaskInfo
 from mocl_dist.data.sources import EXAMPLES, Split, read_splits
+from mocl_dist.data.templates import likely_slips
 from mocl_dist.errors import InputError
 from mocl_dist.spec import DataSpec, TaskSpec
 
@@ -66,7 +67,7 @@ def _load(name: str, spec: TaskSpec, data: DataSpec, hold_out_test: bool) -> Tas
             f'column "{spec.answer}" is the `{spec.answer_field}`, so it cannot be in `text` too'
         )
     kind, rendering = kind_of(spec), Rendering.of(spec, data)
-    found: list[str] = []
+    found = list(likely_slips(spec.template or "", spec.text))
     sources = read_splits(spec, rendering, found.append)
     tables = kind.usable_rows(sources, spec, found)
     if data.overlap == "drop":

@@ -1,13 +1,15 @@
 """What the tokenizer and `max_length` take from a task's rows, a sentence each."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mocl_dist.data.checks import alike, groups_of
-from mocl_dist.data.prompts import Cuts
+from mocl_dist.data.checks import alike, groups_of, quoted
+from mocl_dist.data.prompts import UNCUT
+from mocl_dist.data.rendering import Rendering
 from mocl_dist.data.tokens import Tokens
 from mocl_dist.errors import InputError
 
@@ -18,20 +20,25 @@ def share(count: int, total: int, things: str) -> str:
     return f"{count:,} of the {total:,} {things} used ({count / total:.1%})"
 
 
-def cut_texts(cuts: Cuts, rows: int, max_length: int) -> Iterator[str]:
-    if cuts.rows:
-        yield f"max_length {max_length} cuts {share(cuts.rows, rows, 'texts')}"
-    for name, count in sorted(cuts.lost_fields.items()):
+def cut_texts(cuts: np.ndarray, rendering: Rendering, max_length: int) -> Iterator[str]:
+    is_cut = cuts != UNCUT
+    if rows := int(is_cut.any(axis=1).sum()):
+        fields = dict.fromkeys(
+            name for name, each in zip(rendering.shown, is_cut.T, strict=True) if each.any()
+        )
         yield (
-            f'max_length {max_length} removes all of "{name}" from {share(count, rows, "texts")}; '
-            "put it before the long fields, or raise backbone.max_length"
+            f"max_length {max_length} cuts {share(rows, len(cuts), 'texts')}, "
+            f"at the {rendering.truncate} of {quoted(fields)}"
         )
 
 
-def unknown_tokens(tokens: Tokens, unknown: int | None, things: str) -> Iterator[str]:
-    if (part := np.mean(tokens.ids == unknown)) > NOTABLE_UNKNOWN_SHARE:
+def unknown_tokens(tokens: Tokens, tokenizer: Any) -> Iterator[str]:
+    # A tokenizer of bytes, as GPT-2's, knows every character, and only lends this name to another token.
+    if tokenizer.unk_token_id in (tokenizer.bos_token_id, tokenizer.eos_token_id):
+        return
+    if (part := np.mean(tokens.ids == tokenizer.unk_token_id)) > NOTABLE_UNKNOWN_SHARE:
         yield (
-            f"{part:.0%} of the {things} are unknown to the tokenizer, and each may hide many characters; "
+            f"{part:.0%} of the tokens are unknown to the tokenizer, and each may hide many characters; "
             "try a multilingual backbone"
         )
 

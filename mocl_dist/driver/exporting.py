@@ -7,9 +7,9 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from mocl_dist.backbones.identity import ModelId
-from mocl_dist.data.rendering import Rendering
 from mocl_dist.driver.paths import STORE, store_in
 from mocl_dist.errors import InputError, nearest
+from mocl_dist.inference.earlier_prompts import rendering_as_trained
 from mocl_dist.inference.exports import Export, ExportedTask, write_export
 from mocl_dist.learning.config import TrainConfig
 from mocl_dist.results.files import read_manifest, read_tables
@@ -59,7 +59,12 @@ def export_run(
         tasks.append(
             ExportedTask(
                 config=trained,
-                rendering=Rendering.of(spec.tasks[trained.task.name], spec.data),
+                rendering=rendering_as_trained(
+                    spec.tasks[trained.task.name],
+                    spec.data,
+                    manifest.prompt_rule,
+                    manifest.backbone["family"],
+                ),
                 validation=record.facts["validation"],
                 checksum=checksum(weights),
             )

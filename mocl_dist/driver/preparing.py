@@ -16,6 +16,7 @@ from mocl_dist.backbones.identity import (
 )
 from mocl_dist.data.kinds import kind_of
 from mocl_dist.data.prepare import PreparedTask, prepare_task
+from mocl_dist.data.showing import LEGEND, show_rows
 from mocl_dist.data.tasks import load_task
 from mocl_dist.errors import InputError
 from mocl_dist.pool.context import Proof, WorkerContext, open_job_runner
@@ -134,6 +135,19 @@ def prepare_variants(variants: Sequence[Variant], search: bool) -> list[Prepared
                 said.add(line)
                 log.info("%s", line)
     return prepared
+
+
+def show_variants(variants: Sequence[Prepared], rows: int) -> Iterator[str]:
+    """Each task's first training rows. A later variant shows only the tasks in which they differ."""
+    yield LEGEND
+    shown = set()
+    for prepared in variants:
+        for task in prepared.tasks.values():
+            lines = tuple(show_rows(task, prepared.spec.seeds[0], rows))
+            if lines not in shown:
+                shown.add(lines)
+                yield f"\n{prepared.title}" if prepared.axes else ""
+                yield from lines
 
 
 def prepare(spec: SweepSpec, search: bool) -> Prepared:

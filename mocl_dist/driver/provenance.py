@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mocl_dist.data.prepare import PreparedTask
-from mocl_dist.data.rendering import inputs_reveal_task
+from mocl_dist.data.rendering import PROMPT_RULE, inputs_reveal_task
 from mocl_dist.driver.console import typed_command
 from mocl_dist.driver.preparing import Prepared
 from mocl_dist.learning.scoring import Scorer
@@ -56,6 +56,7 @@ def first_manifest(prepared: Prepared, device: str, started: float) -> Manifest:
         backbone=asdict(prepared.model),
         device=device,
         tasks=tasks,
+        prompt_rule=PROMPT_RULE,
         inputs_reveal_task=inputs_reveal_task(task.rendering for task in prepared.tasks.values()),
         differences=differences(spec, {name: task.available for name, task in prepared.tasks.items()}),
         methods={method: prepared.plan.traits(method) for method in spec.methods},

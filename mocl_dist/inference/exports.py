@@ -9,25 +9,28 @@ import re
 import secrets
 import shutil
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from mocl_dist.backbones.identity import ModelId
 from mocl_dist.data.rendering import Rendering
 from mocl_dist.errors import InputError, StorageError
+from mocl_dist.inference.earlier_prompts import earlier_rendering
 from mocl_dist.learning.config import Scoring, TrainConfig
 from mocl_dist.spec import Compose, Params
 from mocl_dist.store import checksum, digest
 
-FORMAT = 1
+FORMAT = 2  # format 1 did not record how rows were cut
 DESCRIPTION = "model.json"
 _CARD = """\
 # A mocl_dist model
 
 Tasks learnt one after another with {method}, starting from {origin}.
 They need the frozen backbone {model} (revision {revision}), which is not in this folder.
-They read the first {max_length} tokens of a text.{plugins}
+They read at most {max_length} tokens of a row.{plugins}
 
 | Task | Columns | Labels | Module | Validation |
 |---|---|---|---|---|
@@ -107,7 +110,7 @@ def read_export(folder: Path) -> tuple[Export, list[bytes]]:
         fields = json.loads(text)
         if fields["format"] > FORMAT:
             raise InputError(f"{folder}: written in format {fields['format']}; upgrade mocl_dist to load it")
-        export = Export.model_validate(fields)
+        export = Export.model_validate(_from_format_1(fields) if fields["format"] == 1 else fields)
         if fields.pop("digest") != digest(fields):
             raise damaged(folder, f"{DESCRIPTION} fails its checksum")
     except ValidationError as error:
@@ -120,6 +123,14 @@ def read_export(folder: Path) -> tuple[Export, list[bytes]]:
         if checksum(data) != task.checksum:
             raise damaged(folder, f"{task_file(index)} fails its checksum")
     return export, weights
+
+
+def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
+    family = fields["backbone"]["family"]
+    tasks = [
+        task | {"rendering": asdict(earlier_rendering(task["rendering"], family))} for task in fields["tasks"]
+    ]
+    return fields | {"format": FORMAT, "tasks": tasks}
 
 
 def damaged(folder: Path, problem: str) -> InputError:

@@ -17,11 +17,11 @@ from mocl_dist.backbones.identity import ModelId, load_tokenizer, require_module
 from mocl_dist.backbones.loading import load_backbone
 from mocl_dist.backbones.nvidia import count_nvidia_gpus, cuda_problem
 from mocl_dist.data.kinds import kind_of
-from mocl_dist.data.prepare import prepare_task, tokenize_rows
-from mocl_dist.data.prompts import keeps_cue
+from mocl_dist.data.prepare import prepare_task
 from mocl_dist.data.tasks import load_task
 from mocl_dist.data.tokens import Tokens
 from mocl_dist.errors import InputError, nearest
+from mocl_dist.inference.earlier_prompts import tokenize_as_trained
 from mocl_dist.inference.exports import Export, ExportedTask, read_export, write_export
 from mocl_dist.inference.loading import find_backbone, load_stages, registry_for
 from mocl_dist.inference.settings import sort_settings
@@ -207,7 +207,7 @@ class Learner:
             return found
         model = self._model
         inputs = self._inputs(
-            tokenize_rows(table.take(rows), rendering, self._tokenizer, model.max_length, model.family)
+            tokenize_as_trained(table.take(rows), rendering, self._tokenizer, model.max_length, model.family)
         )
         if task is not None:
             found.put(rows, self._predictor.known(self._traits, self._stages, self.tasks.index(task), inputs))
@@ -218,7 +218,7 @@ class Learner:
                 continue  # they look like another task's rows, and the sweep scores those as they are
             # Otherwise each task shows and cuts the rows that it got in its own way.
             own = rendering_for(known, name, table, columns)
-            if own != rendering or keeps_cue(own, model.family) != keeps_cue(rendering, model.family):
+            if own != rendering or (own.truncate, own.rule) != (rendering.truncate, rendering.rule):
                 sent = np.flatnonzero(found.tasks == name)
                 found.put(sent, self._predict(table.take(sent), columns, name, router))
         return found

@@ -11,6 +11,7 @@ import torch
 from mocl_dist.backbones.base import Backbone, Readout
 from mocl_dist.backbones.identity import ModelId, load_tokenizer
 from mocl_dist.data.kinds import kind_of
+from mocl_dist.data.prompts import decode_answer
 from mocl_dist.data.rows import TaskInfo
 from mocl_dist.learning.config import TrainConfig
 from mocl_dist.learning.inputs import Inputs
@@ -134,4 +135,4 @@ def _place_of(task: TaskInfo, lineage: Sequence[TaskWeights]) -> int:
 def decoder(model: ModelId) -> Callable[[Sequence[int]], str]:
     """Tokens to text. Only generating calls it, so the tokenizer loads late."""
     tokenizer = lru_cache(load_tokenizer)
-    return lambda tokens: tokenizer(model).decode(list(tokens), skip_special_tokens=True).strip()
+    return lambda tokens: decode_answer(tokenizer(model), tokens)

@@ -56,6 +56,7 @@ class Manifest(BaseModel):
     device: str
     tasks: dict[str, TaskFacts]
     inputs_reveal_task: bool  # the tasks' field names or templates differ
+    prompt_rule: int | None = None  # of `Rendering`; releases up to 874e50b did not record it
     methods: dict[str, MethodTraits] = FIRST_RELEASE
     differences: list[str] = []  # from the settings of `spec.published`; any makes it not comparable
     # {method: the method whose winners its "tuned" runs use}

@@ -9,7 +9,7 @@ from typing import Any
 from mocl_dist.errors import InputError
 from mocl_dist.spec.params import Params
 from mocl_dist.spec.tasks import SPLITS, InMemory, Source
-from mocl_dist.spec.yaml_text import MAX_DEPTH, parse
+from mocl_dist.spec.yaml_text import MAX_DEPTH, parse_value
 
 Overrides = Sequence[str] | Mapping[str, Any]  # as "params.lr=0.01", or {"params.lr": 0.01}
 _PART = r'"[^"]+"|[^."=]+'
@@ -131,7 +131,7 @@ def parse_override(argument: str, fields: dict[str, Any]) -> dict[str, Any]:
         raise InputError(f'command line: "{argument}" is not of the form key=value, as in params.lr=1e-3')
     if not match[2].strip():  # often an unset shell variable
         raise InputError(f"command line: {match[1]}: give a value, or null to delete it")
-    return _at_key(match[1], parse(match[2], f"command line: {match[1]}"), fields)
+    return _at_key(match[1], parse_value(match[2], match[1], f"command line: {match[1]}"), fields)
 
 
 def _at_key(key: str, value: Any, fields: dict[str, Any]) -> dict[str, Any]:

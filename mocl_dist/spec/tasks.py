@@ -16,6 +16,7 @@ from pydantic_core import core_schema
 from mocl_dist.spec.section import Section
 
 Share = Annotated[float, Field(gt=0, lt=1)]
+Truncate = Literal["end", "start", "middle"]
 SPLITS = ("train", "validation", "test")
 _TABLES = {("pandas", "DataFrame"), ("pyarrow", "Table"), ("pyarrow", "RecordBatch"), ("datasets", "Dataset")}
 
@@ -112,9 +113,17 @@ class TaskSpec(Source):
     local: Source | None = None  # replaces the source above under --data-dir
     download: str | None = None  # how to get the files, shown when they are missing
     template: str | None = None  # such as "Is {premise} true?", over the names in `text`
+    truncate: Truncate = "end"  # the part of a field that goes when the row passes `max_length`
     label_words: dict[str, str] = {}  # {class name: what the model should say}; by default, the name
     metric: str = "accuracy"  # with a `target`, "rouge_l"
     max_new_tokens: PositiveInt = 50  # of an answer to a task with a `target`, with its end token
+
+    @field_validator("template", mode="before")
+    @classmethod
+    def _require_text(cls, value: Any) -> Any:
+        if isinstance(value, dict | list):
+            raise ValueError('put it in quotes, as in "{text}": YAML reads { and [ as a mapping and a list')
+        return value
 
     @model_validator(mode="before")
     @classmethod

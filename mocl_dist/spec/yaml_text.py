@@ -15,6 +15,13 @@ MAX_CHARACTERS = 1_000_000
 MAX_DEPTH = 20
 MAX_VALUES = 200_000  # with every alias expanded
 NULL_TAG, MERGE_TAG = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
+# These hold braces, colons, backslashes and #, all of which mean something to YAML.
+_FREE_TEXT = "template|answer_pattern"
+_TIGHT_COMMENT = re.compile(r"[ \t]*#[^\s\0]")
+_QUOTING = (
+    r"write the {} in single quotes, or in double quotes if \n should be a line break; "
+    r"inside double quotes, write \" for a quote and \\ for a backslash"
+)
 
 
 class _Composer(yaml.BaseLoader):
@@ -50,6 +57,9 @@ class _Builder:
             line, value = key.start_mark.line + 1, self.build(value_node, depth + 1)
             if not isinstance(key, yaml.ScalarNode):
                 raise yaml.YAMLError(f"line {line}: a key must be text; quote a value that starts with {{")
+            if re.fullmatch(_FREE_TEXT, key.value) and _runs_into_comment(value_node):
+                advice = _QUOTING.format(key.value)
+                raise yaml.YAMLError(f"line {line}: YAML drops all from the # on as a comment; {advice}")
             if key.tag == MERGE_TAG and isinstance(value, dict):
                 merged |= value
             elif key.value in own:
@@ -57,6 +67,13 @@ class _Builder:
             else:
                 own[key.value] = value
         return merged | own
+
+
+def _runs_into_comment(node: yaml.Node) -> bool:
+    """As `#### (.+)` does without quotes. A comment that is meant has a space after its #."""
+    if not isinstance(node, yaml.ScalarNode) or node.style:
+        return False
+    return bool(_TIGHT_COMMENT.match(node.end_mark.buffer or "", node.end_mark.pointer))
 
 
 def parse(text: str, source: str) -> Any:
@@ -67,9 +84,31 @@ def parse(text: str, source: str) -> Any:
         return None if node is None else _Builder().build(node)
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        raise InputError(f"{source}: {line}not valid YAML: {error.problem}{_unseen_space(text)}") from None
+        advice = _unseen_space(text) or _misquoted(text, error)
+        raise InputError(f"{source}: {line}not valid YAML: {error.problem}{advice}") from None
     except yaml.YAMLError as error:
         raise InputError(f"{source}: {error}") from None
+
+
+def parse_value(text: str, key: str, source: str) -> Any:
+    """The value of an override. A template that the shell has left without quotes is taken as it is."""
+    field = re.fullmatch(rf"tasks\..+\.({_FREE_TEXT})", key)
+    if not field or text == "null":
+        return parse(text, source)
+    if text[0] not in "\"'":
+        return text
+    try:
+        return parse(text, source)
+    except InputError as error:
+        raise InputError(f"{error}; {_QUOTING.format(field[1])}") from None
+
+
+def _misquoted(text: str, error: yaml.MarkedYAMLError) -> str:
+    lines = text.splitlines()
+    for mark in filter(None, [error.problem_mark, error.context_mark]):
+        if mark.line < len(lines) and (key := re.search(rf"\b({_FREE_TEXT}):", lines[mark.line])):
+            return f"; {_QUOTING.format(key[1])}"
+    return ""
 
 
 def _unseen_space(text: str) -> str:

@@ -7,10 +7,11 @@ import pytest
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import AutoTokenizer, ByT5Tokenizer, PreTrainedTokenizerFast
 
-from mocl_dist.data.prepare import prepare_task, tokenize_rows
+from mocl_dist.data.prepare import prepare_task
 from mocl_dist.data.rendering import Rendering
 from mocl_dist.data.tasks import load_task
 from mocl_dist.errors import InputError
+from mocl_dist.inference.earlier_prompts import tokenize_as_trained
 from mocl_dist.spec import DataSpec, TaskSpec
 from tests.support.models import WORDS, tiny_t5
 
@@ -131,7 +132,11 @@ def test_a_superni_file_gives_its_definition_to_every_instance(prepare, tmp_path
     ("template", "chat", "whole"),
     [
         (None, False, "<s>text: the cat 0\nAnswer: the</s>"),
-        ("Sort {text}\n", False, "<s>Sort the cat 0\nAnswer: the</s>"),
+        ("Sort {text}\n", False, "<s>Sort the cat 0\nthe</s>"),
+        ("{text}", False, "<s>the cat 0 the</s>"),
+        ("<s>{text}</s>", False, "<s>the cat 0</s>the</s>"),
+        ("{text}</s> ", False, "<s>the cat 0</s> the</s>"),
+        ("<s>{text}", True, "<s>26 Jul 2024 user\nthe cat 0</s>\nassistant\nthe</s>"),
         ("{text}\nTopic: ", False, "<s>the cat 0\nTopic: the</s>"),
         ("{text}\nTopic:\n", False, "<s>the cat 0\nTopic:\nthe</s>"),
         ("{text}? ", True, "<s>26 Jul 2024 user\nthe cat 0?</s>\nassistant\nthe</s>"),
@@ -169,26 +174,21 @@ def test_an_answer_starts_as_the_chat_template_spells_an_assistants_turn(prepare
 
 
 @pytest.mark.parametrize(
-    ("family", "chat"), [("decoder", False), ("decoder", True), ("t5", False), ("seq2seq", False)]
+    ("family", "chat"),
+    [("decoder", False), ("decoder", True), ("t5", False), ("seq2seq", False), ("encoder", False)],
 )
 def test_a_long_row_loses_the_end_of_its_longest_field_and_never_the_cue(tokenizers, family, chat):
     tokenizer = tokenizers[family]
-    rendering = Rendering(FIELDS, "the {content} is {title} answer", chat_template=chat, generative=True)
+    rendering = Rendering(FIELDS, "the {content} is {title} answer", chat_template=chat)
 
     def tokens(words, max_length):
         table = pa.table({"title": ["red cat"], "content": ["dog" + " sun" * words]})
-        return next(iter(tokenize_rows(table, rendering, tokenizer, max_length, family))).tolist()
+        return next(iter(tokenize_as_trained(table, rendering, tokenizer, max_length, family))).tolist()
 
     short = tokens(5, 500)
     assert tokens(40, len(short)) == tokens(9000, len(short)) == tokens(5, len(short)) == short
     with pytest.raises(InputError, match="leaves no room for the text"):
         tokens(5, 4)
-
-
-def test_classification_on_t5_still_cuts_at_the_end(tokenizers):
-    table, tokenizer = pa.table({"title": ["red"], "content": ["sun " * 40]}), tokenizers["t5"]
-    (ids,) = tokenize_rows(table, Rendering(FIELDS, "{title} {content} answer"), tokenizer, 8, "t5")
-    assert ids.tolist() == tokenizer("red" + " sun" * 6)["input_ids"]
 
 
 def test_the_answers_of_other_encoder_decoders_have_their_special_tokens(prepare):

@@ -1,3 +1,4 @@
+import hashlib
 import json
 import pickle
 import string
@@ -11,10 +12,11 @@ from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
 from mocl_dist.data import splits
-from mocl_dist.data.prepare import prepare_task, tokenize_rows
+from mocl_dist.data.prepare import prepare_task
 from mocl_dist.data.rendering import Rendering
 from mocl_dist.data.tasks import load_task
 from mocl_dist.errors import InputError
+from mocl_dist.inference.earlier_prompts import tokenize_as_trained
 from mocl_dist.spec import DataSpec, TaskSpec
 from tests.support.models import tiny_bert, tiny_t5
 
@@ -153,11 +155,11 @@ def test_each_row_is_tokenized_once_and_sent_once(prepare, tokenizer, monkeypatc
     monkeypatch.setattr(
         type(tokenizer),
         "__call__",
-        lambda self, texts, **more: seen.update(texts) or call(self, texts, **more),
+        lambda self, text, **more: seen.update(text) or call(self, text, **more),
     )
     task = prepare(seeds={0: None, 1: None, 2: 1}, train_per_class=30)
-    assert set(seen.values()) == {1}
-    assert len(seen) == task.labelled_rows + len(task.test) + len(task.info.words)
+    counts = [seen[text] for text, _ in ROWS if text in seen]
+    assert counts == [1] * (task.labelled_rows + len(task.test))
     buffers = []
     pickle.dumps((task.train, task.validation, task.test), protocol=5, buffer_callback=buffers.append)
     assert sum(np.shares_memory(np.asarray(each), task.test.tokens.ids) for each in buffers) == 1
@@ -169,8 +171,8 @@ def test_texts_are_cut_as_the_tokenizer_cuts_them(tmp_path, build):
     texts = [" ".join(string.ascii_lowercase[:n]) for n in range(14)] * 100
     expected = tokenizer(texts, truncation=True, max_length=8)["input_ids"]
     table, rendering = pa.table({"text": texts}), Rendering({"text": "text"}, field_names=False)
-    assert ids(tokenize_rows(table, rendering, tokenizer, 8, "t5")) == list(map(tuple, expected))
-    assert len(tokenize_rows(table[:0], rendering, tokenizer, 8, "t5")) == 0
+    assert ids(tokenize_as_trained(table, rendering, tokenizer, 8, "t5")) == list(map(tuple, expected))
+    assert len(tokenize_as_trained(table[:0], rendering, tokenizer, 8, "t5")) == 0
 
 
 def test_what_the_tokenizer_loses_is_reported(prepare, tokenizer):
@@ -182,7 +184,7 @@ def test_what_the_tokenizer_loses_is_reported(prepare, tokenizer):
         prepare(rows)
     words = {"label_words": {"好": "good", "坏": "bad"}}
     (cut,) = prepare(rows, max_length=fitting, task=words).findings
-    assert cut == f"max_length {fitting} cuts 50 of the 200 texts used (25.0%)"
+    assert cut == f'max_length {fitting} cuts 50 of the 200 texts used (25.0%), at the end of "text"'
     unknown, *others = prepare(rows, task=words).findings
     assert ("unknown to the tokenizer" in unknown, others) == (True, [])
 
@@ -199,9 +201,33 @@ def test_texts_that_the_tokenizer_makes_identical_are_reported(prepare):
     assert not any("cannot tell" in finding for finding in prepare(alike + ROWS[:40]).findings)
 
 
-def test_a_field_that_max_length_removes_is_named(prepare, write_csv):
+def test_a_long_passage_never_takes_the_question_after_it(prepare, write_csv, tokenizer):
     rows = [(text + " the" * 40 * (n < 10), "is it good", label) for n, (text, label) in enumerate(ROWS)]
     path = write_csv("pairs.csv", rows, ("passage", "question", "label"))
-    _, lost = prepare(task={"train": path, "text": ["passage", "question"]}).findings
-    assert lost.startswith('max_length 32 removes all of "question" from 10 of the 200 texts')
-    assert len(prepare(task={"train": path, "text": ["question", "passage"]}).findings) == 1
+    task = prepare(task={"train": path, "text": ["passage", "question"]})
+    assert task.findings == ['max_length 32 cuts 10 of the 200 texts used (5.0%), at the end of "passage"']
+    assert {row[-4:] for split in task.splits for row in ids(split.tokens)} == {
+        tuple(tokenizer("is it good")["input_ids"])
+    }
+
+
+@pytest.mark.parametrize(
+    ("tail", "fields", "is_hashed_by_text"),
+    [
+        ("", {}, True),
+        (" the" * 40, {}, True),
+        ("", {"truncate": "start"}, True),
+        (" the" * 40, {"truncate": "start"}, False),
+        (" the" * 40, {"template": "{text} answer"}, False),
+        (" </s>", {}, False),
+        ("", {"template": "{text}</s>"}, False),
+    ],
+)
+def test_a_row_keeps_the_digest_of_its_text_only_while_its_tokens_are_the_tokenizers_own(
+    prepare, write_csv, tokenizer, tail, fields, is_hashed_by_text
+):
+    test = prepare(task={"test": write_csv("b.csv", [("red" + tail, "a")])} | fields).test
+    text = fields.get("template", "{text}").format(text="red" + tail)
+    released = hashlib.sha256(hashlib.sha256(f"1:a{text}".encode()).digest()).hexdigest()
+    own_tokens = tuple(tokenizer(text, truncation=True, max_length=32)["input_ids"])
+    assert (test.digest == released) == (ids(test.tokens) == [own_tokens]) == is_hashed_by_text

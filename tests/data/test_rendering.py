@@ -1,11 +1,14 @@
 import json
+import re
 from dataclasses import asdict
 
 import pyarrow as pa
 import pytest
 
 from mocl_dist.data.rendering import Rendering, inputs_reveal_task
+from mocl_dist.data.templates import likely_slips
 from mocl_dist.errors import InputError
+from mocl_dist.spec import load_sweep
 
 FIELDS = {"title": "head", "content": "body"}
 TABLE = pa.table({" Head ": ["A", None, " "], "BODY": [" b\r\nc", "{title}", ""]})
@@ -17,6 +20,7 @@ TABLE = pa.table({" Head ": ["A", None, " "], "BODY": [" b\r\nc", "{title}", ""]
         (Rendering(FIELDS), ["title: A content: b\nc", "content: {title}", ""]),
         (Rendering(FIELDS, field_names=False), ["A b\nc", "{title}", ""]),
         (Rendering(FIELDS, "{content} / {title}?"), ["b\nc / A?", "{title} / ?", ""]),
+        (Rendering(FIELDS, '{{"a": {{"b": {title}}}}}'), ['{"a": {"b": A}}', "", ""]),
     ],
 )
 def test_a_row_is_rendered_from_its_filled_fields(rendering, texts):
@@ -34,6 +38,57 @@ def test_a_row_is_rendered_from_its_filled_fields(rendering, texts):
 def test_a_template_takes_only_plain_names(template):
     with pytest.raises(InputError, match="template"):
         Rendering(FIELDS, template)
+
+
+@pytest.mark.parametrize(
+    ("template", "advice"),
+    [
+        ('{title} Reply like {"room": "hall"}:', "double it: {{ or }}"),
+        ('{"title": {title}}', "double it: {{ or }}"),
+        ("{title} }", "double it: {{ or }}"),
+        ("{titel}", 'did you mean "title"?'),
+        ("Is {{ title }} good?", "doubled braces are literal ones, so write {title} for the field"),
+    ],
+)
+def test_a_template_that_cannot_be_read_gets_advice_that_fits(template, advice):
+    with pytest.raises(InputError, match=re.escape(advice)):
+        Rendering(FIELDS, template)
+
+
+def test_a_template_that_can_be_read_but_may_be_a_slip_is_reported():
+    (doubled,), (escaped,) = (
+        likely_slips(each, FIELDS) for each in ("{{title}} {content}", r"{title}\nTopic:")
+    )
+    assert "write {title} for the field" in doubled and "put the template in double quotes" in escaped
+    assert not [*likely_slips('{{{title}}} {{"a": 1}}\n', FIELDS)]
+
+
+def load_template(folder, line, *overrides):
+    (file := folder / "sweep.yaml").write_text(f"tasks:\n  t:\n    train: a.csv\n    {line}\nseeds: [0]\n")
+    return load_sweep(file, overrides).tasks["t"].template
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        *("{text}", "{text} Answer:", "Question: {text}", "[INST] {text} [/INST]", "{{text}}"),
+        *("### Instruction {text}", "Say {text} ### Response", r'"\d {text}"', '"say "{text}" now"'),
+        *("'it's {text}'", '"{text}'),
+    ],
+)
+def test_a_template_that_yaml_misreads_gets_advice_on_quotes(tmp_path, template):
+    with pytest.raises(InputError, match="quote"):
+        load_template(tmp_path, f"template: {template}")
+
+
+def test_a_template_may_have_a_comment_and_needs_no_quotes_on_the_command_line(tmp_path):
+    assert load_template(tmp_path, "template: Say {text}  # short") == "Say {text}"
+    for given, read in [
+        ("{text} Answer: #1", "{text} Answer: #1"),
+        (r'"{text}\n"', "{text}\n"),
+        ("null", None),
+    ]:
+        assert load_template(tmp_path, "template: x", f"tasks.t.template={given}") == read
 
 
 def test_numbers_are_rendered_and_nested_values_are_refused():

@@ -6,8 +6,8 @@ import torch
 
 from mocl_dist.backbones.identity import load_tokenizer
 from mocl_dist.backbones.loading import load_backbone
-from mocl_dist.data.prepare import tokenize_rows
 from mocl_dist.data.rendering import Rendering
+from mocl_dist.inference.earlier_prompts import tokenize_as_trained
 from mocl_dist.modules.composition import Composition
 from tests.backbones.cases import assert_same
 from tests.backbones.test_identity import identity
@@ -21,7 +21,7 @@ TEXTS = ["What is the capital of France?", "Name a colour."]
 
 def tokens_for(model, **rendering):
     shown = Rendering({"text": "text"}, field_names=False, **rendering)
-    return tokenize_rows(pa.table({"text": TEXTS}), shown, load_tokenizer(model), 64, model.family)
+    return tokenize_as_trained(pa.table({"text": TEXTS}), shown, load_tokenizer(model), 64, model.family)
 
 
 @pytest.mark.parametrize(

@@ -14,10 +14,10 @@ from tests.support.tasks import write_task
 
 UNCHANGED = [
     *("search", "default_space", "variants", "plugin", "baselines", "pairs", "chat"),
-    *("long_pairs", "generative", "decoder", "templates"),
+    *("generative", "decoder"),
 ]
 # A corrected default changes what these compute. For each, the tasks whose stages are trained again.
-CHANGED = {"overlap": {"moods"}}
+CHANGED = {"overlap": {"moods"}, "long_pairs": {"pairs"}, "templates": {"moods"}}
 
 
 # What the changelog says to set, to keep a default of that release.

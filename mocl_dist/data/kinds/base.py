@@ -55,6 +55,12 @@ class TaskKind(ABC):
         """The table's tokenized `rows`, with whatever they need beside their labels."""
 
     @abstractmethod
+    def target(
+        self, task: TaskInfo, rows: Rows, row: int, prompter: PromptTokenizer
+    ) -> tuple[list[int], bool]:
+        """The tokens that a training row teaches (none on an encoder), and whether they are cut."""
+
+    @abstractmethod
     def summary(self, task: TaskInfo) -> str:
         """A few words, such as "4 classes"."""
 

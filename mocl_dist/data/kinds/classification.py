@@ -62,6 +62,11 @@ class Classification(TaskKind):
     ) -> Rows:
         return rows
 
+    def target(
+        self, task: TaskInfo, rows: Rows, row: int, prompter: PromptTokenizer
+    ) -> tuple[list[int], bool]:
+        return list(task.label_tokens[rows.labels[row]]), False
+
     def summary(self, task: TaskInfo) -> str:
         return f"{len(task.classes)} classes"
 

@@ -9,10 +9,11 @@ import pyarrow.compute as pc
 
 from mocl_dist.data import checks, token_checks
 from mocl_dist.data.kinds.base import Answers, Model, TaskKind, without_empty
-from mocl_dist.data.prompts import CHUNK_ROWS, MAX_CHARACTERS_A_TOKEN, PromptTokenizer
+from mocl_dist.data.prompts import CHUNK_ROWS, PromptTokenizer
 from mocl_dist.data.rows import Rows, TaskInfo
 from mocl_dist.data.sources import Split
 from mocl_dist.data.tokens import Tokens
+from mocl_dist.data.truncation import MAX_CHARACTERS_A_TOKEN
 from mocl_dist.errors import InputError
 from mocl_dist.spec import TaskSpec
 
@@ -56,9 +57,14 @@ class Generation(TaskKind):
             parts.append(Tokens.of([[*ids[: limit - 1], prompter.end_token] for ids in answers]))
         if cut:
             found.append(f"max_new_tokens {limit} cuts {token_checks.share(cut, len(references), 'targets')}")
-        targets = Tokens.join(parts)
-        found += token_checks.unknown_tokens(targets, prompter.unknown_token, "targets' tokens")
-        return replace(rows, targets=targets, references=references)
+        return replace(rows, targets=Tokens.join(parts), references=references)
+
+    def target(
+        self, task: TaskInfo, rows: Rows, row: int, prompter: PromptTokenizer
+    ) -> tuple[list[int], bool]:
+        assert rows.targets is not None and rows.references is not None
+        (ids,), (whole,) = rows.targets.take(np.array([row])), prompter.answers(rows.references[row][:1])
+        return ids.tolist(), len(whole) >= task.max_new_tokens
 
     def summary(self, task: TaskInfo) -> str:
         return "generative"
