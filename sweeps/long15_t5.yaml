@@ -113,7 +113,7 @@ tasks:  # GLUE and SuperGLUE keep their test labels private, so their validation
     hub: aps/super_glue
     hub_config: multirc
     test: validation
-    text: &multirc [question, answer, paragraph]  # the paragraph last, so that max_length cuts only it
+    text: &multirc [question, answer, paragraph]
     labels: {0: False, 1: True}
     local:
       train: long/multirc/train.jsonl

@@ -37,6 +37,7 @@ tasks:  # SAPT's dev.json is its test.json, so validation rows come from the tra
       text: [definition, input]
       target: output
   quoref:
+    truncate: middle  # its input is a long passage, and then the question
     download: *download
     template: *prompt
     local:

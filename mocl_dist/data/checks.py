@@ -125,27 +125,6 @@ def unseen_labels(table: pa.Table, classes: Sequence[str], split: str, origin: s
         )
 
 
-def unscored_references(table: pa.Table) -> Iterator[str]:
-    """`rouge-score` drops every character but a-z and 0-9, so even a perfect answer can score 0."""
-    references = table["references"].combine_chunks()
-    kept, written = (
-        pc.count_substring_regex(references.flatten(), pattern).to_numpy()
-        for pattern in ("[A-Za-z0-9]", r"[\pL\pN]")
-    )
-    is_scored = np.zeros(len(table), bool)
-    is_scored[references.value_parent_indices().to_numpy()[2 * kept > written]] = True
-    if is_scored.all():
-        return
-    rows = table.filter(~is_scored)
-    problem = (
-        f"rouge_l reads only a-z and 0-9, so it would drop most of the target in {len(rows):,} of "
-        f"{counted(len(table), 'row')} ({first_rows(rows)}); use `metric: exact_match`, or a plugin's metric"
-    )
-    if 2 * len(rows) > len(table):
-        raise InputError(problem)
-    yield problem
-
-
 def shortfalls(sizes: Sizes, classes: Sequence[str], data: DataSpec) -> Iterator[str]:
     """A generative task has no `classes`, and its rows count as one."""
     if not classes and sizes.train[0] == data.train_per_class:

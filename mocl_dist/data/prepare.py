@@ -78,7 +78,7 @@ def _prepare(
     tokens = prompts.tokens
     found = [*task.findings, *shortfalls]
     found += token_checks.cut_texts(prompts.cuts, task.rendering, max_length)
-    found += token_checks.unknown_tokens(tokens, tokenizer)
+    found += token_checks.unknown_tokens(tokens, task.rendering, tokenizer)
     found += token_checks.identical_texts(used, tokens)
     unlabelled = Rows(tokens, np.zeros(len(used), np.int64), (), "")
     whole = kind.with_targets(info, unlabelled, used, prompter, found)

@@ -124,7 +124,7 @@ class PromptTokenizer:
 
     def _find_repeated_tokens(self) -> tuple[str, str]:
         """The start and the end of a template, where they spell the tokens that every prompt gets anyway."""
-        start, end = self._rendering.preamble, self._rendering.cue
+        start, end = self._rendering.fixed_texts[0], self._rendering.cue
         opening = [self.special_tokens.get(number, "") for number in self._opening]
         if self._chat:
             opening = [each for each in [self.tokenizer.bos_token] if each and self._before.startswith(each)]
@@ -140,7 +140,7 @@ class PromptTokenizer:
                     f"template: it spells {spelling}, which data.chat_template adds too; "
                     "delete the chat format from the template, or set data.chat_template=false"
                 )
-        return self._rendering.preamble.removesuffix(start), self._rendering.cue.removeprefix(end)
+        return self._rendering.fixed_texts[0].removesuffix(start), self._rendering.cue.removeprefix(end)
 
     def _find_lead(self) -> str:
         """The white space between a decoder-only model's prompt and its answer."""

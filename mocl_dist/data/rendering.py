@@ -50,9 +50,9 @@ class Rendering:
         return self._parts.names
 
     @property
-    def preamble(self) -> str:
-        """What the template puts before the first field."""
-        return self._parts.texts[0]
+    def fixed_texts(self) -> tuple[str, ...]:
+        """What the template puts before each field, and after the last."""
+        return self._parts.texts
 
     @property
     def cue(self) -> str:

@@ -16,6 +16,7 @@ class TaskInfo:
     label_tokens: tuple[tuple[int, ...], ...]  # of `words`, with the end token; each () for an encoder
     metric: str
     max_new_tokens: int = field(default=0, metadata={"added": True})  # with the end token; 0: classification
+    answer_pattern: str | None = field(default=None, metadata={"added": True})
 
     @property
     def longest_answer(self) -> int:

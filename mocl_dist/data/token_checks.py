@@ -32,11 +32,20 @@ def cut_texts(cuts: np.ndarray, rendering: Rendering, max_length: int) -> Iterat
         )
 
 
-def unknown_tokens(tokens: Tokens, tokenizer: Any) -> Iterator[str]:
+def unknown_tokens(tokens: Tokens, rendering: Rendering, tokenizer: Any) -> Iterator[str]:
+    unknown = tokenizer.unk_token_id
     # A tokenizer of bytes, as GPT-2's, knows every character, and only lends this name to another token.
-    if tokenizer.unk_token_id in (tokenizer.bos_token_id, tokenizer.eos_token_id):
+    if unknown in (None, tokenizer.bos_token_id, tokenizer.eos_token_id):
         return
-    if (part := np.mean(tokens.ids == tokenizer.unk_token_id)) > NOTABLE_UNKNOWN_SHARE:
+
+    def count(text: str) -> int:
+        return tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"].count(unknown)
+
+    fixed = " ".join(rendering.fixed_texts)
+    if lacking := [each for each in dict.fromkeys(fixed) if not each.isspace() and count(each)]:
+        yield f"template: the tokenizer has no token for {quoted(lacking)}, so the model cannot read them"
+    in_rows = np.count_nonzero(tokens.ids == unknown) - count(fixed) * len(tokens)
+    if (part := in_rows / len(tokens.ids)) > NOTABLE_UNKNOWN_SHARE:
         yield (
             f"{part:.0%} of the tokens are unknown to the tokenizer, and each may hide many characters; "
             "try a multilingual backbone"

@@ -19,9 +19,11 @@ from mocl_dist.data.prepare import PreparedTask, prepare_task
 from mocl_dist.data.showing import LEGEND, show_rows
 from mocl_dist.data.tasks import load_task
 from mocl_dist.errors import InputError
+from mocl_dist.learning.attainable import check_attainable
 from mocl_dist.pool.context import Proof, WorkerContext, open_job_runner
 from mocl_dist.pool.hardware import Cluster, WorkerResources, in_process_resources, worker_resources
 from mocl_dist.pool.in_process import InProcess
+from mocl_dist.registry import Registry
 from mocl_dist.results.variants import variant_folder
 from mocl_dist.runs.jobs import RunnerSetup, model_key
 from mocl_dist.runs.plan import Plan, TaskDigests
@@ -165,10 +167,11 @@ def prepare(spec: SweepSpec, search: bool) -> Prepared:
     seeds: dict[int, int | None] = dict.fromkeys(spec.seeds)
     if spec.search:
         seeds |= dict.fromkeys(spec.search.seeds, spec.search.validation_per_class)
-    tasks = {}
+    tasks, registry = {}, Registry.of(spec.plugins)
     for task in loaded:
         ready = prepare_task(task, spec.data, seeds, tokenizer, model.max_length, model.family)
         require_room(model, ready.info.longest_answer)
+        ready.findings.extend(check_attainable(registry, ready))
         tasks[task.name] = ready
         for finding in ready.findings:
             log.warning("%s: %s", task.name, finding)

@@ -26,6 +26,7 @@ from mocl_dist.inference.exports import Export, ExportedTask, read_export, write
 from mocl_dist.inference.loading import find_backbone, load_stages, registry_for
 from mocl_dist.inference.settings import sort_settings
 from mocl_dist.inference.texts import Texts, as_table, rendering_for
+from mocl_dist.learning.attainable import check_attainable
 from mocl_dist.learning.gaussian import statistics_of
 from mocl_dist.learning.inputs import Examples, Inputs
 from mocl_dist.learning.predicting import Predictions, Predictor, decoder
@@ -165,7 +166,7 @@ class Learner:
             len(ready.train[seed]),
             len(ready.validation[seed]),
         )
-        for finding in ready.findings:
+        for finding in (*ready.findings, *check_attainable(registry, ready)):
             log.warning("%s: %s", task, finding)
         of_labels = (
             each.config.scoring for each in export.tasks if kind_of(each.config.task).reads_scoring()

@@ -40,7 +40,7 @@ def registry_for(export: Export, folder: Path, plugins: Sequence[str | os.PathLi
             "runs no code by itself: if you trust that plugin, give it with --plugin, or plugins=[...]"
         )
     for (role, name), code in used.items():
-        if registry.code(role, name) != code:
+        if role != "metric" and registry.code(role, name) != code:  # a metric changes no prediction
             log.warning('the code of the %s "%s" has changed since it was trained', role, name)
     return registry
 

@@ -1,13 +1,13 @@
 """Scores from 0 to 1, over arrays of labels and predictions."""
 
-import string
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from functools import cache, lru_cache
+from types import SimpleNamespace
 from typing import Any, ClassVar
 
 import numpy as np
 
+from mocl_dist.learning.normalizing import exact_words, rouge_words
 from mocl_dist.registry import Component, register
 
 
@@ -88,33 +88,33 @@ class TextMetric(RowMetric):
 
 @register("rouge_l")
 class RougeL(TextMetric):
+    """The F1 of the longest common subsequence of words (Lin, 2004), in any script."""
+
+    version = 2
+
     def compare(self, reference: str, prediction: str) -> float:
         return _rouge_l(reference, prediction)
 
 
 @register("exact_match")
 class ExactMatch(TextMetric):
-    """Whatever the case, the spaces and ASCII's punctuation, as in Super-NaturalInstructions."""
+    """Whatever the case, the spaces and the punctuation, but a number keeps its sign, point and slash."""
+
+    version = 2
 
     def compare(self, reference: str, prediction: str) -> float:
-        def words(text: str) -> Sequence[str]:
-            return text.casefold().translate(_NO_PUNCTUATION).split() or text.split()
-
-        return float(words(reference) == words(prediction))
-
-
-_NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
+        return float(exact_words(reference) == exact_words(prediction))
 
 
 @lru_cache(2**14)  # `upper_bound` asks again for every row that is already scored
 def _rouge_l(reference: str, prediction: str) -> float:
+    if reference == prediction:  # as in the check of a perfect model; the table of subsequences is slow
+        return float(bool(rouge_words(reference)))
     return _rouge_scorer().score(reference, prediction)["rougeL"].fmeasure
 
 
 @cache
 def _rouge_scorer() -> Any:
     from rouge_score.rouge_scorer import RougeScorer
-    from rouge_score.tokenizers import DefaultTokenizer
 
-    # Without a tokenizer it logs through absl, which gives the user's root logger a handler.
-    return RougeScorer(["rougeL"], tokenizer=DefaultTokenizer(use_stemmer=True))
+    return RougeScorer(["rougeL"], tokenizer=SimpleNamespace(tokenize=rouge_words))

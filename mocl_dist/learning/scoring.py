@@ -21,16 +21,16 @@ class Scorer:
         self.labels = self._kind.right_answers(task, rows)
 
     def score(self, predictions: np.ndarray) -> float:
-        return float(self._checked(self._metric.score(self.labels, predictions), ()))
+        return float(self._checked(self._metric.score(self.labels, self._answers(predictions)), ()))
 
     def row_scores(self, predictions: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray | None:
         """Of the given `rows`, by default all. None if the metric is not a mean over rows."""
         labels = self.labels if rows is None else self.labels[rows]
-        scores = self._metric.row_scores(labels, predictions)
+        scores = self._metric.row_scores(labels, self._answers(predictions))
         return None if scores is None else self._checked(scores, labels.shape)
 
     def upper_bound(self, predictions: np.ndarray, scored: np.ndarray) -> float:
-        return self._metric.upper_bound(self.labels, predictions, scored)
+        return self._metric.upper_bound(self.labels, self._answers(predictions), scored)
 
     def errors(self, predictions: np.ndarray, confidence: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """For each of `rows`, from -1 if it is surely right to 1."""
@@ -44,6 +44,9 @@ class Scorer:
             "strict": self.score(np.where(home, predictions, "")),
             "routing": float(home.mean()),
         }
+
+    def _answers(self, predictions: np.ndarray) -> np.ndarray:
+        return self._kind.given_answers(self._task, predictions)
 
     def _checked(self, result: Any, shape: tuple[int, ...]) -> np.ndarray:
         try:

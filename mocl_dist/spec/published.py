@@ -59,7 +59,7 @@ def _changed_fields(task: TaskSpec, theirs: TaskSpec) -> list[str]:
     changed = [name for name in layout if all(getattr(task, name) != getattr(each, name) for each in sources)]
     if task.hub not in (None, theirs.hub) or (task.hub and task.hub_config != theirs.hub_config):
         changed.append("hub data")
-    own = ("template", "truncate", "label_words", "metric")
+    own = ("template", "truncate", "label_words", "metric", "answer_pattern")
     return changed + [name for name in own if getattr(task, name) != getattr(theirs, name)]
 
 

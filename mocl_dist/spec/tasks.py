@@ -117,13 +117,16 @@ class TaskSpec(Source):
     label_words: dict[str, str] = {}  # {class name: what the model should say}; by default, the name
     metric: str = "accuracy"  # with a `target`, "rouge_l"
     max_new_tokens: PositiveInt = 50  # of an answer to a task with a `target`, with its end token
+    answer_pattern: str | None = None  # takes the answer out of an output and its reference, for the metric
 
-    @field_validator("template", mode="before")
+    @field_validator("answer_pattern")
     @classmethod
-    def _require_text(cls, value: Any) -> Any:
-        if isinstance(value, dict | list):
-            raise ValueError('put it in quotes, as in "{text}": YAML reads { and [ as a mapping and a list')
-        return value
+    def _require_pattern(cls, pattern: str | None) -> str | None:
+        try:
+            re.compile(pattern or "")
+        except (re.error, OverflowError, RecursionError) as error:
+            raise ValueError(f"it is not a regular expression ({error}); an example is '#### (.+)'") from None
+        return pattern or None
 
     @model_validator(mode="before")
     @classmethod
@@ -140,6 +143,8 @@ class TaskSpec(Source):
             raise ValueError(
                 "a task with a `target` has no classes; delete `label`, `labels` and `label_words`"
             )
+        if self.answer_pattern and not any(each and each.target for each in (self, self.local)):
+            raise ValueError("`answer_pattern` is for tasks with a `target`; delete it")
         return self
 
 

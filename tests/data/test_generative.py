@@ -12,6 +12,9 @@ from mocl_dist.data.rendering import Rendering
 from mocl_dist.data.tasks import load_task
 from mocl_dist.errors import InputError
 from mocl_dist.inference.earlier_prompts import tokenize_as_trained
+from mocl_dist.learning.attainable import check_attainable
+from mocl_dist.learning.metrics import ExactMatch
+from mocl_dist.registry import Registry
 from mocl_dist.spec import DataSpec, TaskSpec
 from tests.support.models import WORDS, tiny_t5
 
@@ -96,15 +99,78 @@ def test_a_long_target_is_cut_and_reported_but_its_reference_is_whole(prepare, t
     assert task.test.references[0] == ("red green blue cat",)
 
 
-def test_a_script_that_rouge_would_drop_never_scores_zero_silently(prepare):
-    def rows(count):
-        return [row | {"answer": ["好评 1", " "]} if n < count else row for n, row in enumerate(ROWS)]
+def attainable(task):
+    return list(check_attainable(Registry(), task))
 
-    with pytest.raises(InputError, match=r"rouge_l reads only a-z and 0-9.*exact_match"):
-        prepare(rows(50), target="answer")
-    assert prepare(rows(50), target="answer", metric="exact_match").test.references[0] == ("好评 1",)
-    findings = prepare(target="answer", test=pa.Table.from_pylist(rows(2))).findings
-    assert "most of the target in 2 of 50 rows (rows 1, 2)" in findings[0]
+
+@pytest.mark.parametrize("family", ["decoder", "seq2seq"])
+@pytest.mark.parametrize("metric", ["rouge_l", "exact_match"])
+def test_a_tokenizer_of_bytes_can_write_every_target(prepare, family, metric):
+    answers = ["好评 1", "bà bán cá", "was <s>20</s> now -5", "{\n  a: 1\n}"]
+    rows = [row | {"answer": answers[n % 4]} for n, row in enumerate(ROWS)]
+    task = prepare(rows, family, target="answer", metric=metric)
+    assert (task.findings, attainable(task)) == ([], [])
+
+
+def test_rows_that_can_never_be_right_are_counted_with_their_cause(prepare):
+    answers = [["red cat"], ["red 語"], ["?!"], ["red green blue cat dog sun"], ["語", "blue"]]
+    test = pa.Table.from_pylist([{"text": f"dog {n}", "answer": each} for n, each in enumerate(answers)])
+    rows = [row | {"answer": ["red"]} for row in ROWS]
+    assert attainable(prepare(rows, "t5", target="answer", test=test, max_new_tokens=4)) == [
+        "1 of 5 test rows (20.0%) can never be right: rouge_l does not score even the target itself as "
+        "right, as with '?!'; choose another `metric`",
+        "1 of 5 test rows (20.0%) can never be right: the tokenizer cannot write the target, so that "
+        "'red 語' becomes 'red'; choose another backbone",
+        "1 of 5 test rows (20.0%) can never be right: the target is longer than max_new_tokens 4; raise it",
+        "a perfect model would score 66.7 in rouge_l on the test rows",  # the mean of 1, 2/3, 0, 2/3 and 1
+    ]
+
+
+def test_a_target_that_is_cut_after_its_answer_can_be_right(prepare):
+    rows = [row | {"answer": "yes: the cat and the dog"} for row in ROWS]
+    settings = {"target": "answer", "metric": "exact_match", "max_new_tokens": 3}
+    assert attainable(prepare(rows, answer_pattern="^(.+):", **settings)) == []
+    shares, score = attainable(prepare(rows, answer_pattern=": (.+)", **settings))
+    assert shares.startswith(
+        "10 of 10 test rows (100.0%), 5 of 5 validation rows (100.0%), 35 of 35 training"
+    )
+    assert score == "a perfect model would score 0.0 in exact_match on the test rows"
+
+
+def test_a_metric_of_all_rows_together_gets_only_its_best_score(prepare, monkeypatch):
+    monkeypatch.setattr(ExactMatch, "row_scores", lambda *_: None)
+    monkeypatch.setattr(ExactMatch, "score", lambda _, labels, texts: len(texts[0]) / len(labels[0][0]))
+    rows = [row | {"answer": "red cat"} for row in ROWS]
+    assert attainable(prepare(rows, target="answer", metric="exact_match", max_new_tokens=2)) == [
+        f"a perfect model would score {300 / 7:.1f} in exact_match on the test rows"
+    ]
+
+
+def test_test_targets_of_another_length_are_reported_unless_the_pattern_mends_it(prepare):
+    long = [row | {"answer": "the cat is not a dog, so the answer is B"} for row in ROWS]
+    short = [{"text": f"dog {n}", "answer": "B"} for n in range(9)]
+
+    def findings(train, test, **fields):
+        return prepare(train, test=pa.Table.from_pylist(test), target="answer", **fields).findings
+
+    assert findings(long, short)[0].startswith(
+        "test targets are far shorter than those of training (a median of 1 "
+    )
+    assert findings(short, long)[0].startswith("test targets are far longer")
+    assert findings(long, short, answer_pattern="answer is (.)") == []
+    assert findings(long, short, answer_pattern="####")[0].startswith("answer_pattern matches none")
+
+
+@pytest.mark.parametrize(
+    ("fields", "problem"),
+    [
+        ({"target": "answer", "answer_pattern": "(a"}, "not a regular expression"),
+        ({"answer_pattern": "a"}, "with a `target`"),
+    ],
+)
+def test_a_pattern_that_cannot_be_used_is_refused(fields, problem):
+    with pytest.raises(ValueError, match=problem):
+        TaskSpec(**fields)
 
 
 def test_what_cannot_generate_is_refused(prepare):

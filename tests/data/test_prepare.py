@@ -231,3 +231,9 @@ def test_a_row_keeps_the_digest_of_its_text_only_while_its_tokens_are_the_tokeni
     released = hashlib.sha256(hashlib.sha256(f"1:a{text}".encode()).digest()).hexdigest()
     own_tokens = tuple(tokenizer(text, truncation=True, max_length=32)["input_ids"])
     assert (test.digest == released) == (ids(test.tokens) == [own_tokens]) == is_hashed_by_text
+
+
+def test_what_the_tokenizer_lacks_of_a_template_is_not_blamed_on_the_rows(prepare):
+    assert prepare(task={"template": "語 {text} 好 語"}).findings == [
+        'template: the tokenizer has no token for "語", "好", so the model cannot read them'
+    ]

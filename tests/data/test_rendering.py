@@ -77,7 +77,7 @@ def load_template(folder, line, *overrides):
     ],
 )
 def test_a_template_that_yaml_misreads_gets_advice_on_quotes(tmp_path, template):
-    with pytest.raises(InputError, match="quote"):
+    with pytest.raises(InputError, match=r"quot(e|ation mark)"):
         load_template(tmp_path, f"template: {template}")
 
 

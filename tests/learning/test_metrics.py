@@ -1,6 +1,11 @@
+import string
+
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from rouge_score.rouge_scorer import RougeScorer
+from rouge_score.tokenizers import DefaultTokenizer
 
 from mocl_dist.data.rows import Rows, TaskInfo
 from mocl_dist.data.tokens import Tokens
@@ -61,6 +66,75 @@ def test_exact_match_overlooks_only_case_spaces_and_punctuation():
     references = texts(("New York", "NYC"), ("好",), ("a b",), ("?",), ("好",))
     predicted = texts(" nyc.", "好", "a c", "", "坏")
     assert metric("exact_match").row_scores(references, predicted).tolist() == [1, 1, 0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("reference", "prediction", "is_right"),
+    [
+        *(("-5", "5", False), ("1.5", "15", False), ("1/2", "12", False), (".5", "5", False)),
+        *(("x = -3", "x = 3", False), ("-$5", "$5", False), ("-.5", ".5", False), ("1,5", "15", False)),
+        *(("10:30", "1030", False), ("1e-5", "1e5", False), ("3-5", "35", False), ("是-5", "是5", False)),
+        *(("(-2)", "2", False), ("0,125", "0125", False), ("1 / 2", "1 2", False), ("2^3", "23", False)),
+        *(("-5", "-5.", True), ("1,000", "1000", True), ("$1,200.50", "1200.50", True), ("+5", "5", True)),
+        *(("COVID-19", "covid19", True), ("1 / 2", "1/2", True), ("好。", "好", True)),
+        ("\N{MINUS SIGN}5", "-5", True),
+        ("cafe\N{COMBINING ACUTE ACCENT}", "Café", True),
+    ],
+)
+def test_exact_match_keeps_a_numbers_sign_point_and_slash(reference, prediction, is_right):
+    assert metric("exact_match").compare(reference, prediction) == is_right
+
+
+@pytest.mark.parametrize(
+    ("reference", "prediction", "score"),
+    [
+        ("bà bán cá trong buổi sáng", "bố bán cà trong buổi sáng", 4 / 6),
+        ("Кошка спит дома", "кошка ест дома", 2 / 3),
+        ("किताब नई है", "किताब पुरानी है", 2 / 3),  # its vowels are marks
+        ("今天天气很好。", "今天天气不好", 5 / 6),
+        ("GPT4は猫です", "gpt4は犬です", 4 / 5),
+        ("แมวกินปลา", "แมวกินนม", 2 * 5 / (8 + 7)),
+        ("고양이가 잔다", "고양이가 먹는다", 1 / 2),
+        ("gro\N{LATIN SMALL LETTER SHARP S}e Ba\N{COMBINING DIAERESIS}ume", "GROSSE Bäume", 1),
+    ],
+)
+def test_rouge_l_keeps_the_letters_of_every_script(reference, prediction, score):
+    assert metric("rouge_l").compare(reference, prediction) == pytest.approx(score)
+    assert metric("rouge_l").compare(reference, reference) == 1
+
+
+WORDS = ["running", "runs", "Cats", "cat", "the", "was", "it's", "3.5", "1990s", "a_b", " ", " ", " ", "\n"]
+MARKS = [*string.punctuation, *"\N{EM DASH}\N{RIGHT SINGLE QUOTATION MARK}£°…½²™🙂"]
+english = st.lists(st.sampled_from(WORDS) | st.sampled_from(MARKS), max_size=20).map("".join)
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=200)
+@given(english, english)
+def test_rouge_l_equals_rouge_score_on_any_english(reference, prediction):
+    oracle = RougeScorer(["rougeL"], tokenizer=DefaultTokenizer(use_stemmer=True))
+    for text in (prediction, reference):
+        assert metric("rouge_l").compare(reference, text) == oracle.score(reference, text)["rougeL"].fmeasure
+
+
+@pytest.mark.parametrize(
+    ("pattern", "reference", "prediction", "score"),
+    [
+        ("#### (.+)", "2 and 3 make 5\n#### 5", "it is 4 + 1\n#### 5\nDone", 1),
+        ("#### (.+)", "2 and 3 make 5\n#### 5", "2 and 3 make 5\n#### -5", 0),
+        ("#### (.+)", "#### 5", "it may be 5", 0),
+        ("answer is (.)", "B", "if the answer is A, it fails, so the answer is B", 1),
+        (r"-?\d+", "7 less 9 is -2", "1 less 3 is -2.", 1),
+        ("is (.)|^(.):", "it is B", "B: because", 1),
+        ("(.*)", "yes", "so\nyes", 1),
+    ],
+)
+def test_answer_pattern_takes_the_answer_out_of_the_output_and_the_reference(
+    pattern, reference, prediction, score
+):
+    rows = Rows(Tokens.of([[1]] * 2), np.zeros(2, int), ("",), "", references=((reference,),) * 2)
+    scorer = Scorer(Registry(), TaskInfo("sums", (), (), (), "exact_match", 9, pattern), rows)
+    assert scorer.score(texts(prediction, prediction)) == score
+    assert scorer.upper_bound(texts(prediction, None), np.array([True, False])) == (score + 1) / 2
 
 
 @pytest.mark.parametrize("name", ["accuracy", "weighted_f1", "macro_f1"])

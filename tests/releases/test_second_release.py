@@ -14,10 +14,15 @@ from tests.support.tasks import write_task
 
 UNCHANGED = [
     *("search", "default_space", "variants", "plugin", "baselines", "pairs", "chat"),
-    *("generative", "decoder"),
 ]
 # A corrected default changes what these compute. For each, the tasks whose stages are trained again.
-CHANGED = {"overlap": {"moods"}, "long_pairs": {"pairs"}, "templates": {"moods"}}
+CHANGED = {
+    "overlap": {"moods"},
+    "long_pairs": {"pairs"},
+    "templates": {"moods"},
+    "generative": {"fruits"},
+    "decoder": {"fruits"},
+}
 
 
 # What the changelog says to set, to keep a default of that release.
@@ -121,6 +126,17 @@ def test_its_exports_predict_the_same_and_so_do_new_exports_of_its_sweeps(releas
             learner = load(released, folder, export["model"])
             for task, expected in export["predictions"].items():
                 assert_predicts(learner.predict(stored["rows"], task or None), expected)
+
+
+def test_a_task_that_its_export_learns_is_cut_by_todays_rule_and_saved_so(released, tmp_path):
+    learner = load(released, released / "exports" / "long_pairs-mocl", "t5")
+    file = write_task(tmp_path / "new.csv", "colours", 6)
+    learner.learn("new", file, text=["text"], label="label", truncate="start", epochs=1).save(
+        tmp_path / "more"
+    )
+    texts = [start + " sun" * 60 + end for start, end in [("cat", " red"), ("dog", " red"), ("cat", " blue")]]
+    found = load(released, tmp_path / "more", "t5").predict(texts, "new")["confidence"].to_pylist()
+    assert found[0] == pytest.approx(found[1], 1e-6) != found[2]
 
 
 @pytest.mark.parametrize(

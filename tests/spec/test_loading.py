@@ -130,7 +130,7 @@ def test_a_preset_without_a_hub_source_says_what_to_download():
         ("search.space.lr={low: 1, high: 1}", "search.space.lr: low must be below high"),
         ("search.sampler=grid", "a grid needs a list"),
         ("backbone.precision=fp16", "overflow in fp16"),
-        ("tasks.a.template={text}", "tasks.a.template: expected text; put quotation marks"),
+        ("tasks.a.download={text}", "tasks.a.download: expected text; put quotation marks"),
         ("name=../x", "cannot name a folder"),
         ("data.test_rows=", "give a value, or null"),
         ("params.lr", "not of the form key=value"),

@@ -76,6 +76,10 @@ class TaskKind(ABC):
         """What a metric gets as its `labels`."""
 
     @abstractmethod
+    def given_answers(self, task: TaskInfo, predictions: np.ndarray) -> np.ndarray:
+        """What a metric gets as its `predictions`. A row that is yet to be predicted has None."""
+
+    @abstractmethod
     def errors(self, right: np.ndarray, answers: Answers, scores: np.ndarray | None) -> np.ndarray:
         """For each row, from -1 if it is surely right to 1. `scores` are the metric's, if it scores rows."""
 

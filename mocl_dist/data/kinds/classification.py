@@ -79,6 +79,9 @@ class Classification(TaskKind):
     def right_answers(self, task: TaskInfo, rows: Rows) -> np.ndarray:
         return rows.label_names()
 
+    def given_answers(self, task: TaskInfo, predictions: np.ndarray) -> np.ndarray:
+        return predictions
+
     def errors(self, right: np.ndarray, answers: Answers, scores: np.ndarray | None) -> np.ndarray:
         classes, confidence = answers
         return np.where(right == classes, -1, 1) * confidence

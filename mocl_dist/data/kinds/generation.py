@@ -1,7 +1,10 @@
 """A task whose answer is text that the model writes."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import chain
+from statistics import median_low
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +20,10 @@ from mocl_dist.data.truncation import MAX_CHARACTERS_A_TOKEN
 from mocl_dist.errors import InputError
 from mocl_dist.spec import TaskSpec
 
+SAMPLE_ROWS = 10_000
+# Two medians of length are far apart if they differ both by this factor and by this many characters.
+FAR_RATIO, FAR_CHARACTERS = 3, 10
+
 
 class Generation(TaskKind):
     def usable_rows(
@@ -31,11 +38,25 @@ class Generation(TaskKind):
         return tables
 
     def task_info(self, name: str, spec: TaskSpec, train: Split) -> TaskInfo:
-        return TaskInfo(name, (), (), (), spec.metric, spec.max_new_tokens)
+        return TaskInfo(name, (), (), (), spec.metric, spec.max_new_tokens, spec.answer_pattern)
 
     def check(self, task: TaskInfo, train: pa.Table, scored: Mapping[str, Split]) -> Iterator[str]:
-        if task.metric == "rouge_l":
-            yield from checks.unscored_references(scored["test"].table if "test" in scored else train)
+        pattern, taught = task.answer_pattern, _sample(train)
+        samples = {split: _sample(source.table) for split, source in scored.items()}
+        if pattern and not any(re.search(pattern, each) for each in chain(taught, *samples.values())):
+            yield "answer_pattern matches none of the targets, so they are compared whole"
+        usual = _usual_length(taught, pattern)
+        for split, targets in samples.items():
+            length = _usual_length(targets, pattern)
+            shorter, longer = sorted([length, usual])
+            if longer >= max(FAR_RATIO * shorter, shorter + FAR_CHARACTERS):
+                direction = "shorter" if length < usual else "longer"
+                yield (
+                    f"{split} targets are far {direction} than those of training "
+                    f"(a median of {checks.counted(length, 'character')} against {usual:,}), "
+                    "so a model that answers as it was taught will score badly; "
+                    "`answer_pattern` can take the answer out of a longer text"
+                )
 
     def for_backbone(self, task: TaskInfo, prompter: PromptTokenizer) -> TaskInfo:
         if not prompter.answers_in_tokens:
@@ -77,7 +98,31 @@ class Generation(TaskKind):
 
     def right_answers(self, task: TaskInfo, rows: Rows) -> np.ndarray:
         assert rows.references is not None
-        return np.fromiter(rows.references, object, len(rows))
+        answers = (tuple(find_answer(each, task.answer_pattern) for each in row) for row in rows.references)
+        return np.fromiter(answers, object, len(rows))
+
+    def given_answers(self, task: TaskInfo, predictions: np.ndarray) -> np.ndarray:
+        answers = (text and find_answer(text, task.answer_pattern) for text in predictions)
+        return np.fromiter(answers, object, len(predictions))
 
     def errors(self, right: np.ndarray, answers: Answers, scores: np.ndarray | None) -> np.ndarray:
         return np.zeros(len(right)) if scores is None else 1 - 2 * scores
+
+
+def find_answer(text: str, pattern: str | None) -> str:
+    """The pattern's last match, or that match's first group. A text without a match is its own answer."""
+    for match in reversed(list(re.finditer(pattern, text))) if pattern else ():
+        for found in filter(None, match.groups() or [match[0]]):
+            if found.strip():
+                return found.strip()
+    return text
+
+
+def _sample(table: pa.Table) -> list[str]:
+    """The first references of rows from all over the table."""
+    rows = np.linspace(0, len(table) - 1, min(len(table), SAMPLE_ROWS)).astype(int)
+    return pc.list_element(table["references"].take(rows), 0).to_pylist()
+
+
+def _usual_length(targets: list[str], pattern: str | None) -> int:
+    return median_low(len(find_answer(target, pattern)) for target in targets)

@@ -1,0 +1,62 @@
+"""What the metrics of generated text compare: a text's words, without what should not matter."""
+
+import string
+import unicodedata
+from functools import cache, lru_cache
+from typing import Any
+
+import regex
+
+from mocl_dist.data.tokenizing import FULL_WIDTH_TO_ASCII
+
+# Chinese, Japanese, Thai, Lao, Khmer and Burmese put no spaces between words, so each letter counts as one.
+_UNSPACED = r"[[\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=Complex_Context}]&&[\p{L}\p{Nl}]]"
+_SPACED = rf"[[\p{{L}}\p{{Nd}}]--{_UNSPACED}]"
+_WORD = regex.compile(rf"{_UNSPACED}\p{{M}}*|(?:{_SPACED}\p{{M}}*)+", regex.VERSION1)
+
+_NUMBER_SIGNS = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{FRACTION SLASH}", "--/")
+_PUNCTUATION = rf"[\p{{P}}{regex.escape(string.punctuation)}]"
+_THOUSANDS = regex.compile(r"(?<!\d[.,]?)[1-9]\d{0,2}(?:,\d{3})+(?!,?\d)")
+_SPACED_SLASH = regex.compile(r"(?<=\d)\s*/\s*(?=-?\d)")
+_NUMBER_OR_PUNCTUATION = regex.compile(
+    rf"""
+    (?P<kept>
+        (?<=\d) {_PUNCTUATION}+ (?=\d)             # 1.5, 1/2, 3-5 and 10:30
+      | (?<![\p{{Cased}}\d-]) - (?=[\p{{Sc}}.]?\d)  # -5, -$5 and -.5, but not the hyphen of covid-19
+      | (?<=\de) - (?=\d)                          # 1e-5
+      | (?<![\p{{Cased}}.]) \. (?=\d)              # .5
+    )
+    | {_PUNCTUATION}
+    """,
+    regex.VERBOSE,
+)
+
+
+def exact_words(text: str) -> list[str]:
+    """Without case and punctuation, but for what belongs to a number. Punctuation alone is kept."""
+    text = _folded(text).translate(_NUMBER_SIGNS)
+    text = _THOUSANDS.sub(lambda number: number[0].replace(",", ""), _SPACED_SLASH.sub("/", text))
+    return _NUMBER_OR_PUNCTUATION.sub(lambda found: found["kept"] or "", text).split() or text.split()
+
+
+def rouge_words(text: str) -> list[str]:
+    """On English, these are the stemmed words of `rouge-score`, which drops every other letter."""
+    return [_stem(word) if word.isascii() else word for word in _WORD.findall(_folded(text))]
+
+
+def _folded(text: str) -> str:
+    """Whatever the case, the width of a character, and the way that an accent is stored."""
+    return unicodedata.normalize("NFC", text.translate(FULL_WIDTH_TO_ASCII).casefold())
+
+
+@lru_cache(2**16)
+def _stem(word: str) -> str:
+    (stem,) = _english().tokenize(word)
+    return stem
+
+
+@cache
+def _english() -> Any:
+    from rouge_score.tokenizers import DefaultTokenizer
+
+    return DefaultTokenizer(use_stemmer=True)
