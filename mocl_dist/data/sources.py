@@ -123,13 +123,13 @@ def _own_splits(spec: TaskSpec, wanted: list[str], warn: Warn) -> _Sources:
             if locate(file) is None:
                 raise InputError(f"{file}: no such file" + (f". {spec.download}" if spec.download else ""))
         if isinstance(source, dict):
-            yield split, ", ".join(files), _aligned_lines(source, spec.encoding)
+            yield split, ", ".join(files), aligned_lines(source, spec.encoding)
         else:
             batches = read_batches(source, wanted, spec.encoding, spec.columns, limited=True, warn=warn)
             yield split, str(locate(source)), batches
 
 
-def _aligned_lines(files: dict[str, str], encoding: str) -> list[pa.RecordBatch]:
+def aligned_lines(files: dict[str, str], encoding: str) -> list[pa.RecordBatch]:
     columns = {}
     for name, file in files.items():
         columns[name] = pa.Table.from_batches(read_line_file(file, name, encoding))[name]

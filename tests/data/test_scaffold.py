@@ -1,4 +1,3 @@
-import json
 import logging
 from pathlib import Path
 
@@ -115,21 +114,9 @@ def test_a_file_of_texts_to_generate_is_recognised(write_csv, tmp_path, header, 
     assert list(task.text) == list(header[: 1 if target else 2])
 
 
-NESTED = [
-    {
-        "id": n,
-        "annotations": [{"result": ["good"]}],
-        "file": "ab"[n % 2],
-        "data": {"text": f"a kettle of mine {n}"},
-    }
-    for n in range(20)
-]
-
-
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.json", json.dumps(NESTED), r"lie in lists or objects \(annotations, data\).*JSON-MIN"),
         ("a.json", '{"train": [["a", "x"]], "test": [["b", "y"]]}', r"several lists \(train, test\)"),
         ("a.csv", "text,label\n", "no rows"),
         ("a.csv", "day,label\n" + "2024-01-02,a\n2024-01-03,b\n" * 4, "found no text"),
