@@ -43,7 +43,10 @@ def parts_of(messages: list[Message]) -> dict[str, str]:
     """
     turns = [each for each in messages if each.role != "system"]
     answer = _text(turns.pop()) if turns and turns[-1].role == "assistant" else ""
-    asked = max((number for number, each in enumerate(turns) if each.role == "user"), default=None)
+    roles = [each.role for each in turns]
+    # Some files give the user another name, such as "customer".
+    user = "user" if "user" in roles else next((role for role in roles if role != "assistant"), None)
+    asked = max((number for number, role in enumerate(roles) if role == user), default=None)
     return {
         "system": "\n".join(_text(each) for each in messages if each.role == "system").strip(),
         "history": _transcript(turns[:asked]),

@@ -181,6 +181,19 @@ def test_options_with_numbers_for_keys_join_those_with_letters(init, tmp_path):
     assert load_task("a", spec.tasks["a"], spec.data).classes == tuple("ABCD")
 
 
+def test_sorted_keys_do_not_decide_the_order_of_a_prompt(init, tmp_path):
+    rows = [
+        {"answer": "AB"[n % 2], "choices": options(n, 2), "input": fact(n), "instruction": "Choose."}
+        for n in range(20)
+    ]
+    assert list(init(save(tmp_path / "a.json", rows))[0].tasks["a"].text) == [
+        "instruction",
+        "input",
+        "A",
+        "B",
+    ]
+
+
 def test_long_rows_get_room(init, tmp_path):
     spec, _ = init(
         save(tmp_path / "a.csv", [{"article": story(n) * 20, "summary": story(n) * 2} for n in range(20)])

@@ -169,6 +169,12 @@ def test_messages_of_differing_shapes_are_read_from_the_hub(tmp_path, offline_da
     assert rows == [("user: 1", ["3"]), ("user: 2", ["3"])]
 
 
+def test_the_user_may_have_another_name(tmp_path):
+    rows = [{"chat": LAYOUTS["sharegpt"]([("Customer", "Hi"), ("assistant", "Hello")])}]
+    found = read(train=jsonl(tmp_path / "a.jsonl", rows), text=CHAT_TEXT, target="chat.assistant")
+    assert found == [("user: Hi", ["Hello"])]
+
+
 def test_a_picture_in_a_message_is_refused(tmp_path):
     rows = [{"chat": [{"role": "user", "content": [{"type": "image_url", "image_url": "a.png"}]}]}]
     with pytest.raises(InputError, match=r"a\.jsonl: a message holds something other than text"):

@@ -55,12 +55,13 @@ def guess_task(files: TaskFiles, encoding: str) -> Guess:
             raise InputError(NO_DELIMITER)
         answers, inputs = _roles(sample)
     answer = answers[0]
+    read = sorted(inputs.read, key=lambda column: _place_in_prompt(column, answer))
     renamed = _names_for(header, inputs, answer) if header else {}
 
     def name(column: Column) -> str:
         return renamed.get(column.name, column.name)
 
-    text = _fields(inputs.read, answer.column)
+    text = _fields(read, answer.column)
     guess = Guess(
         splits={"train": train},
         columns=list(renamed.values()) or None,
@@ -126,13 +127,22 @@ def _names_for(header: list[str], inputs: Inputs, answer: Answer) -> dict[str, s
     return {name: renamed.get(name, name) for name in header}
 
 
+def _place_in_prompt(column: Column, answer: Answer) -> int:
+    """The order of JSON's keys is often only the alphabet's."""
+    if "system" in column.words:
+        return 0
+    if column.head in ("instruction", "instructions", "definition"):
+        return 1
+    return 3 if column.head in names.CHOICES or column.root == answer.column.root else 2
+
+
 def _fields(read: list[Column], answer: Column) -> dict[str, str]:
     """{name shown: column}. A path is shown by its last step, and an option by the label that picks it."""
     fields = []
     for column in read:
         steps = [column.root, *filter(None, column.name.removeprefix(column.root).split("."))]
         shown = next((step for step in reversed(steps) if step not in names.FILLERS), steps[-1])
-        if column.most_items == 1:
+        if column.most_items <= 1:
             fields.append((shown, column.name))
             continue
         for place in range(column.most_items):
