@@ -156,6 +156,10 @@ LAYOUTS = {
         "jsonl", lambda n: {"question": ask(n), "answer": [thing(n), THINGS[n % 11]]},
         "question", "exact_match answer",
     ),
+    "gsm8k": Layout(
+        "jsonl", lambda n: {"question": ask(n), "answer": f"Twice {n} is <<2*{n}={2 * n}>>.\n#### {2 * n}"},
+        "question", "exact_match answer",
+    ),
     "math": Layout(
         "jsonl", lambda n: {"problem": f"What is {n} + {n}?", "level": f"Level {n % 5}", "type": ROOMS[n % 3],
             "solution": f"Add them to get {2 * n}.", "answer": str(2 * n)},
@@ -346,6 +350,23 @@ LAYOUTS = {
         "jsonl", lambda n: {"prompt": ask(n), "prompt_id": f"{n:x}", "messages": chat(n),
             "category": ROOMS[n % 2]},
         "user=messages.user", "rouge_l messages.assistant",
+    ),
+    "prompt_completion": Layout(
+        "jsonl", lambda n: {"prompt": chat(n)[:1], "completion": chat(n)[1:]},
+        "user=prompt.user", "rouge_l completion.assistant",
+    ),
+    "xnli": Layout(
+        "tsv", lambda n: mnli(n) | {"sentence1_tokenized": fact(n + 1).replace(".", " .")},
+        "sentence1 sentence2", "label gold_label",
+    ),
+    "hotpot": Layout(
+        "json", lambda n: {"question": ask(n), "answer": thing(n), "context": [[thing(n), [fact(n)]]]},
+        "question", "exact_match answer", "does not read [context]",
+    ),
+    "humaneval": Layout(
+        "jsonl", lambda n: {"prompt": f"def f(x):\n  'Add {n} to the number.'",
+            "canonical_solution": f"  return x + {n}", "test": f"def check(f):\n  assert f(0) == {n}"},
+        "prompt test", "rouge_l canonical_solution", "reads [test]",
     ),
     "sharegpt": Layout(
         "json", lambda n: {"id": f"a_{n}", "system": "Be brief.", "conversations": [turn

@@ -71,6 +71,7 @@ def test_a_published_layout_gives_the_right_task(init, tmp_path, name, rows):
     fields = [each.replace("~", " ").split("=") for each in layout.text.split()]
     assert task.text == {each[0]: each[-1] for each in fields}
     assert f"{task.metric if task.target else 'label'} {task.answer}" == layout.answer
+    assert task.answer_pattern == ("#### (.+)" if name == "gsm8k" else None)
     doubts = "".join(line for line in printed.splitlines() if line.startswith("  check:"))
     assert layout.unsure in doubts if layout.unsure else not doubts
     left_out = "".join(line for line in printed.splitlines() if line.startswith("  left out"))
@@ -130,6 +131,14 @@ def test_a_test_file_without_answers_is_left_out(init, tmp_path, withheld):
     spec, printed = init(*(save(tmp_path / "mood" / f"{split}.tsv", rows[split]) for split in rows))
     assert files_of(spec.tasks["mood"]) == ["train.tsv", "dev.tsv", None]
     assert "left out test.tsv" in printed
+
+
+def test_reasoning_in_the_training_answers_alone_is_pointed_out(init, tmp_path):
+    train = save(
+        tmp_path / "a_train.json", [{"prompt": ask(n), "answer": f"{fact(n)} So B"} for n in range(20)]
+    )
+    test = save(tmp_path / "a_test.json", [{"prompt": ask(n), "answer": "AB"[n % 2]} for n in range(20, 30)])
+    assert "the answers in a_test.json differ in length" in init(train, test)[1]
 
 
 def test_only_the_test_file_of_cola_has_a_header(init, tmp_path):

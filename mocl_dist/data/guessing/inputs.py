@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
+from mocl_dist.data.conversations import PARTS
 from mocl_dist.data.guessing import names
 from mocl_dist.data.guessing.answer import Answer
 from mocl_dist.data.guessing.profiles import DATE, LETTER, MOST, NUMBER, Column
@@ -56,6 +57,7 @@ def guess_inputs(columns: Sequence[Column], answer: Answer) -> Inputs:
     spare = [each for each in others if reasons[each] in _WEAK_REASONS]
     if not any(each.counts for each in read):
         lettered = [each for each in others if each.most_items == 1 and each.share(LETTER) > 0.5]
+        lettered = [each for each in lettered if reasons[each] is not Reason.GIVES_ANSWER]
         read = sorted((each for each in lettered if not each.is_identifier), key=lambda each: each.length)[
             -1:
         ]
@@ -72,17 +74,17 @@ def _reason(column: Column, others: list[Column], answer: Answer) -> Reason | No
         return Reason.UNREADABLE
     if not column.counts:  # an optional part of a prompt may be filled in rows that were not sampled
         return None if column.key in ("input", "context") and not answer.is_conversation else Reason.EMPTY
-    if answer.is_conversation:
+    if answer.is_conversation and any(each.root == answer.column.root and each.counts for each in others):
         is_prompt = column.root == answer.column.root or column.head in names.SETTINGS
         return None if is_prompt and column.most_items == 1 else Reason.OUTSIDE
     if column in answer.unread:
         return Reason.LANGUAGE
     if column.is_identifier:
         return Reason.IDENTIFIER
-    if column.head in names.PARSES or column.share(_PARSE_TREE) > MOST:
-        return Reason.PARSE
     if _gives_answer(column, others, answer):
         return Reason.GIVES_ANSWER
+    if column.head in names.PARSES or column.share(_PARSE_TREE) > MOST:
+        return Reason.PARSE
     if _is_metadata(column, others, answer):
         return Reason.METADATA
     if column.head in names.CLASSES and not column.is_prose:
@@ -97,7 +99,7 @@ def _reason_in_values(column: Column, others: list[Column], answer: Answer) -> R
         return Reason.METADATA
     if column.share(NUMBER) > MOST:
         return Reason.IDENTIFIER if _counts_rows(column) else Reason.NUMBERS
-    if column.share(_CODE) > MOST:
+    if column.share(_CODE) > MOST and not column.is_categorical:
         return Reason.IDENTIFIER
     if len(column.counts) == 1 < len(column.cells):
         return Reason.CONSTANT if all(column.texts) else Reason.CATEGORY
@@ -108,13 +110,21 @@ def _reason_in_values(column: Column, others: list[Column], answer: Answer) -> R
 
 
 def _is_plainly_input(column: Column, others: list[Column], answer: Answer) -> bool:
+    is_judged = column.key in ("answer", "response") and answer.is_settled  # the label says if it is right
+    if is_judged or _is_named_input(column, others, answer) or _points_into_text(column, others):
+        return True
+    # Beside a text with a usual name, another long text is as often a note or a test.
     is_long = column.is_prose or column.length >= max(each.length for each in others)
-    is_part = answer.is_conversation and column.root == answer.column.root
-    return is_long or is_part or _is_named_input(column, others, answer) or _points_into_text(column, others)
+    return is_long and not any(each.is_prose and each.head in names.INPUTS for each in others)
 
 
 def _is_named_input(column: Column, others: list[Column], answer: Answer) -> bool:
-    return column.head in names.INPUTS or _is_source(column, answer) or _is_in_series(column, others)
+    is_named = column.head in names.INPUTS or _is_turn(column)
+    return is_named or _is_source(column, answer) or _is_in_series(column, others)
+
+
+def _is_turn(column: Column) -> bool:
+    return column.name != column.root and column.name.rpartition(".")[2] in PARTS
 
 
 def _is_source(column: Column, answer: Answer) -> bool:
@@ -138,7 +148,7 @@ def _is_metadata(column: Column, others: list[Column], answer: Answer) -> bool:
         is_asked = any(each.head == "question" for each in others)
         has_passage = any(each.head in (*names.DOCUMENTS, *names.CHOICES) for each in others)
         return (is_asked and has_passage) or answer.column.head in names.SUMMARIES
-    is_message = column.is_prose and column.head in ("user", "info")
+    is_message = _is_turn(column) or (column.is_prose and column.head in ("user", "info"))
     return column.head in names.METADATA and not is_message and not _is_source(column, answer)
 
 
@@ -173,9 +183,13 @@ def _gives_answer(column: Column, others: list[Column], answer: Answer) -> bool:
 def _is_copy(column: Column, other: Column, read: list[Column]) -> bool:
     """Whether it equals an earlier column, or is a piece of one, as `ctx_a` is of `ctx`."""
     if column.key.startswith(f"{other.key}_") and column.root == column.name:
-        return _in_most_rows(other, column, lambda whole, piece: piece.lower() in whole.lower())
+        return _in_most_rows(other, column, lambda whole, piece: _letters(piece) in _letters(whole))
     is_unnamed = column.head not in names.INPUTS
     return is_unnamed and read.index(other) < read.index(column) and column.cells == other.cells
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"\W", "", text.lower())
 
 
 def _points_into_text(column: Column, others: list[Column]) -> bool:

@@ -10,9 +10,10 @@ ANSWER_KEYS = _words("answer_key answer_idx answer_index correct_option correct 
 LABELS = (*_words("gold_label label labels gold"), *ANSWER_KEYS)
 
 # The rest are matched against a name's head: its last word, apart from these.
-FILLERS = _words("text texts value string str pretokenized")
+FILLERS = _words("text texts value string str spans pretokenized")
 CLASSES = _words(
-    "label labels class sentiment polarity stance emotion intent relation category topic tag y rating stars"
+    "label labels class sentiment polarity stance emotion intent relation judgment category topic tag y "
+    "rating stars overall"
 )
 TARGETS = _words(
     "output outputs completion response answer answers target targets tgt trg reference references "
@@ -22,7 +23,7 @@ SUMMARIES = _words("summary highlights abstract tldr")
 TITLES = _words("headline title subject")
 SCORES = _words("score similarity relatedness")
 
-QUESTIONS = _words("question stem instruction instructions prompt query problem input inputs definition")
+QUESTIONS = _words("question q stem instruction instructions prompt query problem input inputs definition")
 DOCUMENTS = _words("article document dialogue dialog transcript report context passage paragraph")
 CHOICES = _words("choices options endings candidates")
 # What belongs to a prompt even when it lies beside a conversation.
@@ -35,6 +36,7 @@ INPUTS = (
     *TITLES,
     *_words("text body content sentence message review tweet premise hypothesis claim evidence statement"),
     *_words("word term aspect entity span target src goal ctx choice option hint concepts"),
+    *_words("story support description"),
 )
 
 IDENTIFIERS = _words("id ids idx ind index uid uuid guid qid pid key hash unnamed")

@@ -21,7 +21,10 @@ from mocl_dist.data.readers.tabular import NO_DELIMITER
 from mocl_dist.errors import InputError, prefixed
 
 BYTES_PER_TOKEN = 3.5  # `init` loads no tokenizer; the dry run counts the real tokens
+FINAL_ANSWER = "#### (.+)"  # how GSM8K ends a worked answer
+UNLIKE_LENGTHS = 4  # times
 MAX_FILTERED_CLASSES = 10  # with more, the sample may have missed one
+_UNSURE_REASONS = (Reason.CATEGORY, Reason.NUMBERS, Reason.LISTS, Reason.UNREADABLE)
 _SHORT_ANSWER = r"^\S+( \S+){0,4}$"
 
 
@@ -76,7 +79,19 @@ def guess_task(files: TaskFiles, encoding: str) -> Guess:
         left_out={name(column): reason for column, reason in inputs.left_out.items()},
         doubts=files.doubts + _doubts(answers, inputs, name),
     )
-    labels = answer.column.counts.copy()
+    labels = answer.column.counts + _add_splits(guess, files, header, encoding, inputs, answer)
+    if answer.generative:
+        guess.settings = _scoring(answer.column)
+    else:
+        _settle_labels(guess, labels)
+    return guess
+
+
+def _add_splits(
+    guess: Guess, files: TaskFiles, header: list[str] | None, encoding: str, inputs: Inputs, answer: Answer
+) -> Counter[str]:
+    """Adds the validation and test files that can be scored, and returns the counts of their answers."""
+    labels: Counter[str] = Counter()
     for split, source in files.splits.items():
         if split == "train":
             continue
@@ -87,16 +102,19 @@ def guess_task(files: TaskFiles, encoding: str) -> Guess:
             guess.doubts.append(f"left out {first_file(source).name}: {problem}")
         else:
             guess.splits[split] = source
-            labels += profile(rows, answer.column.name).counts
+            scored = profile(rows, answer.column.name)
+            labels += scored.counts
+            shorter, longer = sorted([scored.length, answer.column.length])
+            if answer.generative and longer > UNLIKE_LENGTHS * shorter:
+                guess.doubts.append(
+                    f"the answers in {first_file(source).name} differ in length from those of training; "
+                    "if one kind holds reasoning, set `answer_pattern`"
+                )
     if "test" in files.splits and "test" not in guess.splits and "validation" in guess.splits:
         guess.doubts.append(
             "to score on the validation file, as most papers do, rename `validation` to `test`"
         )
-    if answer.generative:
-        guess.settings = _scoring(answer.column)
-    else:
-        _settle_labels(guess, labels)
-    return guess
+    return labels
 
 
 def _roles(sample: pa.Table) -> tuple[list[Answer], Inputs]:
@@ -106,7 +124,7 @@ def _roles(sample: pa.Table) -> tuple[list[Answer], Inputs]:
     if inputs is None or not inputs.read:
         raise InputError(
             f"found no {'text' if answers else 'label'} among {[each.name for each in columns]!s:.200}; "
-            'call the columns "text" and "label", or "target" for text to generate'
+            'call the columns "text" and "label", or "target" for text to generate, or write the task by hand'
         )
     return answers, inputs
 
@@ -141,7 +159,7 @@ def _fields(read: list[Column], answer: Column) -> dict[str, str]:
     fields = []
     for column in read:
         steps = [column.root, *filter(None, column.name.removeprefix(column.root).split("."))]
-        shown = next((step for step in reversed(steps) if step not in names.FILLERS), steps[-1])
+        shown = next((step for step in reversed(steps) if step not in names.FILLERS), steps[-1]).strip()
         if column.most_items <= 1:
             fields.append((shown, column.name))
             continue
@@ -172,7 +190,7 @@ def _doubts(answers: list[Answer], inputs: Inputs, name: Callable[[Column], str]
         doubts.append(
             f"the model reads [{', '.join(map(name, inputs.unsure))}]; delete from `text` what it should not"
         )
-    maybe = [name(each) for each, why in inputs.left_out.items() if why in (Reason.CATEGORY, Reason.LISTS)]
+    maybe = [name(each) for each, why in inputs.left_out.items() if why in _UNSURE_REASONS]
     if maybe:
         doubts.append(
             f"the model does not read [{', '.join(maybe)}]; add to `text` what the answer depends on"
@@ -205,6 +223,8 @@ def _unusable(rows: pa.Table, inputs: Inputs, answer: Answer) -> str | None:
 
 
 def _scoring(target: Column) -> dict[str, Any]:
+    if target.share(FINAL_ANSWER) > MOST:
+        return {"metric": "exact_match", "answer_pattern": FINAL_ANSWER}
     is_short_answer = (
         target.head in ("answer", "answers") and target.share(_SHORT_ANSWER) > 0.7 and target.length < 30
     )
