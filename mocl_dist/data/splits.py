@@ -58,7 +58,7 @@ def plan_sizes(counts: np.ndarray, file_counts: np.ndarray, data: DataSpec, vali
         train_is_short = np.zeros(len(counts), bool)
     else:
         train_is_short = np.ones(len(counts), bool)
-    reserved = np.minimum(asked_validation, np.maximum(counts // 10, 1)) * (counts > 1)
+    reserved = np.where(counts > 1, np.minimum(asked_validation, np.maximum(counts // 10, 1)), 0)
     train = np.minimum(asked_train, counts - reserved)
     validation = np.minimum(asked_validation, counts - train)
     return Sizes(train, validation, train_is_short & (train < asked_train), validation < asked_validation)

@@ -49,7 +49,9 @@ def export_run(
     described = ", ".join(filter(None, [manifest.variant, *(f"{name} {each}" for name, each in run.items())]))
     rows = [row for row in read_tables(sweep, ["runs"])["runs"].to_pylist() if row | run == row]
     if len(rows) < len(spec.orders[run["order"] - 1]):
-        way_out = "repeat the sweep's command" + ", or add --config given" * (run["config"] == "tuned")
+        way_out = "repeat the sweep's command"
+        if run["config"] == "tuned":
+            way_out += ", or add --config given"
         raise InputError(f"{sweep}: the run with {described} has not finished; {way_out}")
     outs = outs or list(sweep.parents)
     stages = [_stage_used(sweep, outs, row) for row in sorted(rows, key=lambda row: row["after"])]

@@ -17,7 +17,7 @@ from mocl_dist.pool.executor import Executor, Progress
 
 log = logging.getLogger(__name__)
 
-LINE_SECONDS = (10, 60)  # in a log: at most this often, and at least this often
+NEW_LINE_SECONDS, SAME_LINE_SECONDS = 10, 60  # a log's pause before a changed and an unchanged line
 TABLE_SECONDS = 60
 PLACEMENT_SECONDS = 10  # a worker that takes longer to find a node is waiting for one
 MOST_JOBS_SHOWN = 8
@@ -55,9 +55,10 @@ class _Display:
         self.lease.progress = line
         if self.live:
             self.live.update(Text("\n  ".join([line, *progress.running[:MOST_JOBS_SHOWN]])), refresh=True)
-        elif now - self.logged_at >= LINE_SECONDS[line == self.logged]:
+        elif now - self.logged_at >= (SAME_LINE_SECONDS if line == self.logged else NEW_LINE_SECONDS):
             # When no stage has ended, the epochs show that there is progress all the same.
-            log.info("%s", "; ".join([line, *progress.running[: 2 * (line == self.logged)]]))
+            epochs = progress.running[:2] if line == self.logged else []
+            log.info("%s", "; ".join([line, *epochs]))
             self.logged, self.logged_at = line, now
 
 

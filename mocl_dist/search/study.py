@@ -215,8 +215,10 @@ class Study:
             name: optuna.distributions.distribution_to_json(axis.distribution)
             for name, axis in self.axes.items()
         }
-        rules = [self.search.sampler, self.search.sampler_seed, self.search.prune]
-        return digest([stages, space, *rules, *["all_tasks"] * self.looks_back])[:10]
+        rules: list[object] = [self.search.sampler, self.search.sampler_seed, self.search.prune]
+        if self.looks_back:
+            rules.append("all_tasks")
+        return digest([stages, space, *rules])[:10]
 
     def _stages(self, attempt: Attempt, result: Trial) -> list[TrialStage]:
         """Up to where it was pruned. The worker may have got further before it heard."""
