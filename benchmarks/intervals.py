@@ -9,7 +9,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from mocl_dist.results.estimates import Sample
+from mocl_dist.results.estimates import MeanScore
 
 SWEEPS, METHODS = 2000, 5
 # A row is right when the sum of these normal effects and the method's skill is above 0.
@@ -47,11 +47,11 @@ def coverage(
     return {name: float(np.mean(each)) for name, each in held.items()}
 
 
-def _sample(right: np.ndarray) -> Sample:
+def _sample(right: np.ndarray) -> MeanScore:
     """Of one task, from [seeds, rows]."""
     rows = right.shape[1]
     moves = (right.mean(0) - right.mean()) / math.sqrt(rows * (rows - 1))
-    return Sample(dict(enumerate(right.mean(1).tolist())), {"task": moves}, {"task": 1 / rows})
+    return MeanScore(dict(enumerate(right.mean(1).tolist())), {"task": moves}, {"task": 1 / rows})
 
 
 if __name__ == "__main__":

@@ -20,6 +20,18 @@ _FORMULA = r"^[\s\pZ]*[=+\-@]"
 _NUMBER = r"^\s*[+-][\d.,]*\d[\d.,]*([eE][+-]?\d+)?%?\s*$"
 
 
+def escape_formulas(cells: pa.Array, except_numbers: bool = False) -> tuple[pa.Array, int]:
+    """Put an apostrophe before each CSV cell that a spreadsheet would run, so that it is read as text.
+
+    Returns the cells and how many were changed. With `except_numbers`, a cell such as "-5" is left alone.
+    """
+    is_formula = pc.match_substring_regex(cells, _FORMULA)
+    if except_numbers:
+        is_formula = pc.and_not(is_formula, pc.match_substring_regex(cells, _NUMBER))
+    escaped = pc.if_else(is_formula, pc.utf8_replace_slice(cells, 0, 0, "'"), cells)
+    return escaped, pc.sum(is_formula, min_count=0).as_py()
+
+
 class Output:
     def __init__(self, path: Path, file: IO[bytes], cleanup: ExitStack, verbatim: bool) -> None:
         self._path, self._file, self._cleanup = path, file, cleanup
@@ -50,14 +62,11 @@ class Output:
         self._file.writelines(f"{_json(row)}\n".encode() for row in rows)
 
     def _escape(self, column: pa.Array) -> pa.Array:
-        """A spreadsheet takes a leading apostrophe to mean text."""
         if self._verbatim or column.type not in (pa.string(), pa.large_string()):
             return column
-        runs = pc.and_not(
-            pc.match_substring_regex(column, _FORMULA), pc.match_substring_regex(column, _NUMBER)
-        )
-        self.escaped += pc.sum(runs, min_count=0).as_py()
-        return pc.if_else(runs, pc.utf8_replace_slice(column, 0, 0, "'"), column)
+        column, changed = escape_formulas(column, except_numbers=True)
+        self.escaped += changed
+        return column
 
     def _finish(self) -> None:
         if self._writer is None and self._ending == ".parquet":  # an empty file is not valid Parquet

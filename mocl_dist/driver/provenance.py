@@ -17,7 +17,7 @@ from mocl_dist.learning.scoring import Scorer
 from mocl_dist.registry import Registry
 from mocl_dist.results.manifest import Manifest, TaskFacts
 from mocl_dist.spec import Params
-from mocl_dist.spec.published import differences
+from mocl_dist.spec.published import differences, row_counts_differ
 from mocl_dist.store import digest
 from mocl_dist.store.folder import without_credentials
 
@@ -46,6 +46,7 @@ def first_manifest(prepared: Prepared, device: str, started: float) -> Manifest:
         with suppress(metadata.PackageNotFoundError):
             versions[package] = metadata.version(package)
     typed = typed_command.get()
+    source_rows = {name: task.available for name, task in prepared.tasks.items()}
     return Manifest(
         state="running",
         started=started,
@@ -58,7 +59,8 @@ def first_manifest(prepared: Prepared, device: str, started: float) -> Manifest:
         tasks=tasks,
         prompt_rule=PROMPT_RULE,
         inputs_reveal_task=inputs_reveal_task(task.rendering for task in prepared.tasks.values()),
-        differences=differences(spec, {name: task.available for name, task in prepared.tasks.items()}),
+        differences=differences(spec, source_rows),
+        row_counts_differ=row_counts_differ(spec, source_rows),
         methods={method: prepared.plan.traits(method) for method in spec.methods},
         tuned_by=prepared.plan.tuned_by(),
         labels=prepared.plan.labels,

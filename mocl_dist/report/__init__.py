@@ -1,1 +1,4 @@
-"""Tables to HTML, Markdown, LaTeX, CSV and the terminal. `document` says what a report holds."""
+"""Renders a sweep's results as HTML, Markdown, LaTeX, CSV and terminal output.
+
+Start with `document`, which lists what a report holds.
+"""

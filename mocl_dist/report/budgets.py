@@ -1,6 +1,7 @@
 """How much tuning each method had, so that a reader can see whether the comparison is fair."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from mocl_dist.report.model import Cell, Table, counted, grouped, listed
 from mocl_dist.report.naming import method_name
@@ -10,22 +11,35 @@ from mocl_dist.spec import SearchSpec
 from mocl_dist.spec.search import describe_space
 
 
-def efforts(sweep: NamedSweep) -> dict[str, str]:
-    """What each method had, in words that are equal for equal budgets."""
+@dataclass(frozen=True)
+class Budget:
+    """The tuning that one method had: its own trials, another method's winners, or no search."""
+
+    trials: int = 0
+    strategy: str | None = None
+    winners_of: str | None = None
+
+    def __str__(self) -> str:
+        if self.winners_of:
+            return f"the winners of {self.winners_of}"
+        return counted(self.trials, f"{self.strategy} trial") if self.strategy else "no search"
+
+
+def budgets(sweep: NamedSweep) -> dict[str, Budget]:
     search, tuned_by = sweep.spec.search, sweep.manifest.tuned_by
     if search is None:
-        return dict.fromkeys(sweep.spec.methods, "no search")
+        return dict.fromkeys(sweep.spec.methods, Budget())
     trials = grouped(sweep.tables["trials"].select(["method", "trial"]).to_pylist(), "method")
 
-    def effort(method: str) -> str:
+    def budget(method: str) -> Budget:
         if method not in search.method:
-            return f"the winners of {tuned_by[method]}"
-        # A time limit or a grid can end a study before its budget.
+            return Budget(winners_of=tuned_by[method])
+        # A time limit or a small grid can end a study early, so count the trials that really ran.
         done = [trial["trial"] + 1 for trial in trials.get((tuned_by[method],), [])]
         is_over = done and sweep.manifest.state == "finished"
-        return counted(max(done) if is_over else search.trials, f"{search.strategy} trial")
+        return Budget(max(done) if is_over else search.trials, search.strategy)
 
-    return {method: effort(method) for method in sweep.spec.methods}
+    return {method: budget(method) for method in sweep.spec.methods}
 
 
 def reads_old_rows(sweep: NamedSweep, method: str) -> bool:
@@ -36,22 +50,22 @@ def reads_old_rows(sweep: NamedSweep, method: str) -> bool:
 
 
 def tuned_alike(sweep: NamedSweep) -> Iterator[str]:
-    """Nothing if they were not, since a caution beside the verdict says that."""
-    search, had = sweep.spec.search, efforts(sweep)
-    if search and len(had) > 1 and len(budgets := set(had.values())) == 1:
+    """Say so if all methods had the same budget. If they did not, a caution says that instead."""
+    search, had = sweep.spec.search, budgets(sweep)
+    if search and len(had) > 1 and len(distinct := set(had.values())) == 1:
         for_each = " for each task" if search.strategy == "stream" else ""
-        yield f"The {len(had)} methods were tuned alike: each had {budgets.pop()}{for_each}."
+        yield f"The {len(had)} methods were tuned alike: each had {distinct.pop()}{for_each}."
 
 
 def budgets_table(sweep: NamedSweep, search: SearchSpec) -> Table:
     trials, tuned_by = grouped(sweep.tables["trials"].to_pylist(), "method"), sweep.manifest.tuned_by
     rows: list[list[Cell]] = []
-    for method, effort in efforts(sweep).items():
+    for method, budget in budgets(sweep).items():
         tuner = tuned_by[method]
         spaces = {trial["task"]: space_of(sweep, trial) for trial in trials.get((tuner,), [])}
         is_on_all = search.strategy == "joint" or reads_old_rows(sweep, tuner)
         judged = "all tasks so far" if is_on_all else "the new task"
-        rows.append([method_name(sweep, method), effort, judged, describe_space(spaces.values())])
+        rows.append([method_name(sweep, method), str(budget), judged, describe_space(spaces.values())])
     notes = [
         f"{listed([tuner, *twins])} train the same stages, so they share one search."
         for tuner in sweep.manifest.tuners

@@ -1,8 +1,9 @@
 """What a reader must know before trusting a ranking."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 
-from mocl_dist.report.budgets import efforts, reads_old_rows
+from mocl_dist.report.budgets import Budget, budgets, reads_old_rows
 from mocl_dist.report.model import counted, listed
 from mocl_dist.report.naming import variants_named
 from mocl_dist.report.wording import is_trivial
@@ -12,12 +13,21 @@ STATES = {
     "running": "This sweep has not finished.",
     "interrupted": "This sweep was interrupted; the same command resumes it.",
     "failed": "Part of this sweep failed.",
-    "finished": "",
 }
+MOST_CASES = 4  # a caution counts any further cases without naming them
 
 
 def unfinished(sweeps: Sequence[NamedSweep]) -> str:
-    """Empty when the results are whole."""
+    """Warn of sweeps that did not finish and of missing runs. The text is empty if all is complete."""
+    by_state: dict[str, list[NamedSweep]] = {}
+    for sweep in sweeps:
+        if sweep.manifest.state != "finished":
+            by_state.setdefault(sweep.manifest.state, []).append(sweep)
+    warnings = []
+    for state, affected in by_state.items():
+        which = f"{variants_named(affected, sweeps)}: " if len(affected) < len(sweeps) else ""
+        warnings.append(which + STATES[state])
+    # A run has finished only when every one of its routers has scored it.
     counts = [
         min(map(sweep.finished, sweep.lines_of(method, config)))
         for sweep in sweeps
@@ -25,16 +35,9 @@ def unfinished(sweeps: Sequence[NamedSweep]) -> str:
         for config in sweep.configs
     ]
     finished, expected = map(sum, zip(*counts, strict=True))
-    states: dict[str, list[NamedSweep]] = {}
-    for sweep in sweeps:
-        states.setdefault(sweep.manifest.state, []).append(sweep)
-    warnings = [
-        f"{variants_named(each, sweeps)}: " * (len(each) < len(sweeps)) + STATES[state]
-        for state, each in states.items()
-        if STATES[state]
-    ]
-    gaps = f"Missing: {expected - finished:,} of {counted(expected, 'final run')}."
-    return " ".join([*warnings, *[gaps] * (finished < expected)])
+    if finished < expected:
+        warnings.append(f"Missing: {expected - finished:,} of {counted(expected, 'final run')}.")
+    return " ".join(warnings)
 
 
 def cautions(sweeps: Sequence[NamedSweep]) -> list[str]:
@@ -42,7 +45,7 @@ def cautions(sweeps: Sequence[NamedSweep]) -> list[str]:
 
 
 def unfair(sweeps: Sequence[NamedSweep]) -> list[str]:
-    """Those that no mark in a table shows."""
+    """Return the cautions that a table needs as notes, because no mark in its cells shows them."""
     return [*_unequal_tuning(sweeps), *_tuned_on_old_data(sweeps), *_unlike(sweeps), *_shared_rows(sweeps)]
 
 
@@ -70,32 +73,31 @@ def _tuned_on_old_data(sweeps: Sequence[NamedSweep]) -> Iterator[str]:
 
 
 def _unequal_tuning(sweeps: Sequence[NamedSweep]) -> Iterator[str]:
-    had: dict[str, dict[NamedSweep, list[str]]] = {}
+    had: dict[Budget, dict[NamedSweep, list[str]]] = {}
     for sweep in sweeps:
-        for method, effort in efforts(sweep).items():
-            had.setdefault(effort, {}).setdefault(sweep, []).append(method)
+        for method, budget in budgets(sweep).items():
+            had.setdefault(budget, {}).setdefault(sweep, []).append(method)
 
     def who(methods: dict[NamedSweep, list[str]]) -> str:
         if len(sweeps) > 1 and all(each == sweep.spec.methods for sweep, each in methods.items()):
             return variants_named(list(methods), sweeps)
         names = listed(list(dict.fromkeys(method for each in methods.values() for method in each)))
-        return names + f" in {variants_named(list(methods), sweeps)}" * (len(methods) < len(sweeps))
+        if len(methods) < len(sweeps):
+            return f"{names} in {variants_named(list(methods), sweeps)}"
+        return names
 
     if len(had) > 1:
-        yield (
-            "Tuning was unequal: "
-            + "; ".join(f"{who(each)} had {effort}" for effort, each in had.items())
-            + "."
-        )
+        cases = "; ".join(f"{who(methods)} had {budget}" for budget, methods in had.items())
+        yield f"Tuning was unequal: {cases}."
 
 
 def _unlike(sweeps: Sequence[NamedSweep]) -> Iterator[str]:
+    def test_sizes(sweep: NamedSweep) -> frozenset[tuple[str, int]]:
+        return frozenset((name, facts.test_rows) for name, facts in sweep.manifest.tasks.items())
+
     if len({sweep.measure("known") for sweep in sweeps}) > 1:
         yield "These sweeps differ in their tasks or metrics. Only those that agree are ranked together."
-    elif (
-        len({frozenset((name, each.test_rows) for name, each in s.manifest.tasks.items()) for s in sweeps})
-        > 1
-    ):
+    elif len({test_sizes(sweep) for sweep in sweeps}) > 1:
         yield "These sweeps were scored on different test rows, so their differences are not paired by row."
     if len({frozenset(sweep.spec.seeds) for sweep in sweeps}) > 1:
         yield "These sweeps differ in their seeds, so their differences are not paired by seed."
@@ -112,21 +114,34 @@ def _old_data(sweeps: Sequence[NamedSweep]) -> Iterator[str]:
         yield f"Old data: {names} trained on earlier tasks' rows, which the others never see again."
 
 
+def _is_trivial_on(sweep: NamedSweep, method: str, task: str) -> bool:
+    """Whether the method does no better than the commonest class, judged by its tuned runs if any."""
+    scores = (
+        sweep.average(sweep.first_line(method, config), task=task) for config in reversed(sweep.configs)
+    )
+    return is_trivial(sweep, next(filter(None, scores), None), sweep.orders, task)
+
+
 def _trivial(sweeps: Sequence[NamedSweep]) -> Iterator[str]:
     found: dict[str, list[tuple[NamedSweep, str]]] = {}
     for sweep in sweeps:
-        for method in sweep.spec.methods:
-            for task in sweep.spec.tasks:
-                scores = (
-                    sweep.average(sweep.first_line(method, each), task=task) for each in sweep.configs[::-1]
-                )
-                if is_trivial(sweep, next(filter(None, scores), None), sweep.orders, task):
-                    found.setdefault(method, []).append((sweep, task))
-    methods: dict[str, list[str]] = {}
-    for method, each in found.items():
-        variants, tasks = (list(dict.fromkeys(side)) for side in zip(*each, strict=True))
+        for method, task in product(sweep.spec.methods, sweep.spec.tasks):
+            if _is_trivial_on(sweep, method, task):
+                found.setdefault(method, []).append((sweep, task))
+
+    def where(places: list[tuple[NamedSweep, str]]) -> str:
+        tasks = listed(list(dict.fromkeys(task for _, task in places)), 4)
+        if len(sweeps) == 1:
+            return tasks
+        variants = list(dict.fromkeys(sweep for sweep, _ in places))
         which = variants_named(variants, sweeps) if len(variants) == 1 else counted(len(variants), "variant")
-        methods.setdefault(listed(tasks, 4) + f" in {which}" * (len(sweeps) > 1), []).append(method)
-    if cases := [f"{listed(each)} on {where}" for where, each in methods.items()]:
-        more = f"; and {len(cases) - 4} more" * (len(cases) > 4)
-        yield f"No better than always answering the commonest class: {'; '.join(cases[:4])}{more}."
+        return f"{tasks} in {which}"
+
+    methods_at: dict[str, list[str]] = {}
+    for method, places in found.items():
+        methods_at.setdefault(where(places), []).append(method)
+    cases = [f"{listed(methods)} on {place}" for place, methods in methods_at.items()]
+    if len(cases) > MOST_CASES:
+        cases = [*cases[:MOST_CASES], f"and {len(cases) - MOST_CASES} more"]
+    if cases:
+        yield f"No better than always answering the commonest class: {'; '.join(cases)}."

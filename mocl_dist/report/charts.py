@@ -1,4 +1,4 @@
-"""Vega-Lite specifications as plain values. The page and the figure files draw the same ones."""
+"""Builds Vega-Lite specifications as plain dicts. The page and the figure files share them."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -16,8 +16,8 @@ INK, QUIET, GREY, GRID = "#1c2430", "#59626e", "#8b94a0", "#e6e9ed"  # page.css 
 SHAPES = ("circle", "square", "triangle-up", "diamond", "cross", "triangle-down", "triangle-right")
 STAR = "M0,-1.2L.3,-.4L1.15,-.37L.48,.16L.7,.97L0,.5L-.7,.97L-.48,.16L-1.15,-.37L-.3,-.4Z"
 CROSS = "M-1,-.7L-.7,-1L0,-.3L.7,-1L1,-.7L.3,0L1,.7L.7,1L0,.3L-.7,1L-1,.7L-.3,0Z"
-WIDTH, HEIGHT, ROW_HEIGHT = 360, 200, 24  # of the plot itself; the page fits the width to its column
-LONG_LABEL = 24  # characters
+WIDTH, HEIGHT, ROW_HEIGHT = 360, 200, 24  # in pixels, without the axes; the page stretches the width
+LONG_LABEL = 24  # a label with more characters goes above its bar, not beside it
 _TEXT = {"labelFontSize": 12, "labelColor": INK, "titleFontSize": 12, "titleColor": QUIET}
 CONFIG = {
     "font": "Helvetica, Arial, Liberation Sans, sans-serif",
@@ -36,12 +36,12 @@ class Style(NamedTuple):
 
 
 def styles_for(names: Iterable[str]) -> dict[str, Style]:
-    """Shapes differ too, so that a figure survives printing in grey."""
+    """Give each name a colour and a shape. The shapes keep a figure readable when printed in grey."""
     return dict(zip(dict.fromkeys(names), map(Style, cycle(PALETTE), cycle(SHAPES)), strict=False))
 
 
 def _plain(value: Any) -> Any:
-    """Five digits keep the page small, and JSON has no NaN."""
+    """Prepare a value for JSON: round floats to five digits to keep the page small, and drop NaN."""
     if isinstance(value, dict):
         return {key: _plain(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
@@ -54,7 +54,10 @@ def _plain(value: Any) -> Any:
 def _figure(
     rows: Sequence[Row], encoding: Spec, layers: list[Spec], height: int = HEIGHT, **more: Any
 ) -> Spec:
-    """Each row has its `tip`. Text stays in the data, where Vega never evaluates it."""
+    """Assemble a chart. Every row needs a `tip`, which is its tooltip.
+
+    Users' text goes only into the data, where Vega never evaluates it as an expression.
+    """
     whole = {"data": {"values": rows}, "encoding": encoding | {"tooltip": {"field": "tip"}}, "layer": layers}
     return _plain(whole | {"width": WIDTH, "height": height} | more)
 
@@ -64,9 +67,14 @@ def _layer(kind: str, encoding: Spec | None = None, **mark: Any) -> Spec:
 
 
 def _where(rows: Sequence[Row], field: str, layer: Spec, present: bool = True) -> list[Spec]:
-    """The layer, for the rows that have the field or for those that lack it, unless there are none."""
-    only = [{"filter": f"{'' if present else '!'}isValid(datum.{field})"}]
-    return [layer | {"transform": only}] * any((row.get(field) is not None) == present for row in rows)
+    """Limit a layer to the rows that have `field`, or to those that lack it if `present` is false.
+
+    The result is a list of that one layer, or an empty list if no row would be drawn.
+    """
+    if not any((row.get(field) is not None) == present for row in rows):
+        return []
+    test = f"isValid(datum.{field})"
+    return [layer | {"transform": [{"filter": test if present else f"!{test}"}]}]
 
 
 def linear(title: str, **scale: Any) -> Spec:
@@ -75,30 +83,35 @@ def linear(title: str, **scale: Any) -> Spec:
 
 
 def counting(title: str, first: int, last: int) -> Spec:
-    """With no tick at epoch 1.5."""
-    step = next(
-        step for power in range(9) for digit in (1, 2, 5) if (step := digit * 10**power) * 8 > last - first
-    )
+    """Make an axis for counts, such as epochs, with up to eight ticks that all fall on whole numbers."""
+    steps = (digit * 10**power for power in range(9) for digit in (1, 2, 5))
+    step = next(step for step in steps if step * 8 > last - first)
     ticks = [tick for tick in range(0, last + 1, step) if tick >= first]
     return linear(title, domain=[first, max(last, first + 1)]) | {"axis": {"values": ticks, "format": "d"}}
 
 
+def _log_ticks(low: float, high: float) -> list[float]:
+    """Choose a few round ticks. Vega would label 1 to 9 in every decade, and those labels overlap."""
+    powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
+    for digits in (range(1, 10), (1, 2, 5), (1, 3), (1,)):
+        candidates = (digit * 10.0**power for power in powers for digit in digits)
+        ticks = [tick for tick in candidates if low <= tick <= high]
+        if len(ticks) <= 6:
+            break
+    return ticks if len(ticks) > 1 else [low, high]
+
+
 def numeric(title: str, values: Iterable[float], log: bool, listed: bool) -> Spec:
-    """A log axis left alone labels 1 to 9 of each decade, and they print over each other."""
+    """Make a linear or logarithmic axis for a parameter. If `listed`, each of its values gets a tick."""
     ticks = sorted(set(values))
-    if log and not listed and ticks[0] < ticks[-1]:
-        low, high = ticks[0], ticks[-1]
-        powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
-        for digits in (range(1, 10), (1, 2, 5), (1, 3), (1,)):
-            ticks = [
-                tick for power in powers for digit in digits if low <= (tick := digit * 10.0**power) <= high
-            ]
-            if len(ticks) <= 6:
-                break
-        ticks = ticks if len(ticks) > 1 else [low, high]
-    axis = {"values": ticks, "format": ",.3~r", "labelOverlap": "greedy", "labelSeparation": 8}
-    scale = {"scale": {"type": "log", "padding": 10, "nice": False}} if log else {}
-    return linear(title) | scale | ({"axis": axis} if log or listed else {})
+    if log and not listed and len(ticks) > 1:
+        ticks = _log_ticks(ticks[0], ticks[-1])
+    spec = linear(title)
+    if log:
+        spec["scale"] = {"type": "log", "padding": 10, "nice": False}
+    if log or listed:
+        spec["axis"] = {"values": ticks, "format": ",.3~r", "labelOverlap": "greedy", "labelSeparation": 8}
+    return spec
 
 
 def nominal(title: str | None, names: Iterable[str], **axis: Any) -> Spec:
@@ -107,11 +120,12 @@ def nominal(title: str | None, names: Iterable[str], **axis: Any) -> Spec:
 
 
 def _series(rows: Sequence[Row], styles: Mapping[str, Style], legend: bool = True) -> tuple[Spec, Spec]:
-    """The encoding that colours each series, and the layer of its points."""
+    """Return the encoding that colours each series, and the layer that draws the points."""
     present = {row["series"] for row in rows}
     shown = {name: style for name, style in styles.items() if name in present}
     colours, shapes, sizes = map(list, zip(*shown.values(), strict=True))
-    columns = max(1, WIDTH // (6 * max(map(len, shown)) + 28))
+    entry_width = 6 * max(map(len, shown)) + 28  # the pixels of the longest name and its symbol
+    columns = max(1, WIDTH // entry_width)
     key = {"columns": columns} if legend and len(shown) > 1 else None
 
     def channel(values: list[str]) -> Spec:
@@ -128,7 +142,7 @@ def _with(layer: Spec, encoding: Spec | None = None, **mark: Any) -> Spec:
 
 
 def _stacked(rows: Sequence[Row], styles: Mapping[str, Style]) -> list[Row]:
-    """Later series lie on top."""
+    """Sort the rows so that series that come later in `styles` are drawn on top."""
     places = {name: place for place, name in enumerate(styles)}
     return sorted(rows, key=lambda row: places[row["series"]])
 
@@ -142,39 +156,54 @@ def _bar(axis: str, low: str, high: str) -> Spec:
 
 
 def interval(number: Number) -> Row:
-    """The fields that give a row its bar."""
+    """Return the fields that give a row its error bar, if the number has a margin."""
     if number.value is None or number.margin is None:
         return {}
     return {"low": number.value - number.margin, "high": number.value + number.margin}
 
 
-def scatter(rows: Sequence[Row], styles: Mapping[str, Style], x: Spec, y: Spec, joined: bool = False) -> Spec:
-    """Rows hold `series`, `x` and `y`, and may hold an interval, a `shift` in pixels and the `best` so far.
+def has_intervals(rows: Sequence[Row]) -> bool:
+    return any("low" in row for row in rows)
 
-    One whose `y` is None is drawn under the plot, where it claims no score.
+
+def side_by_side(place: int, count: int, spacing: float) -> float:
+    """Return the `shift` of one of `count` markers that are spread evenly around the same position."""
+    return spacing * (place - (count - 1) / 2)
+
+
+def scatter(rows: Sequence[Row], styles: Mapping[str, Style], x: Spec, y: Spec, joined: bool = False) -> Spec:
+    """Draw a point for each row, and with `joined` a line through each series.
+
+    A row holds `series`, `x` and `y`. It may also hold an interval, a sideways `shift` in pixels, and the
+    `best` score so far. A row whose `y` is None is drawn below the plot, so that it suggests no score.
     """
     colour, points = _series(rows, styles)
     shift: Spec = {"xOffset": {"expr": "datum.shift || 0"}}
     best = {"y": {"field": "best"}, "color": {"value": GREY}}
     unscored = _where(rows, "y", _with(points, {"y": {"value": HEIGHT + 8}}), present=False)
-    layers = [
-        *_where(rows, "best", _layer("line", best, interpolate="step-after", strokeWidth=1)),
-        *[_layer("line", strokeWidth=1.2, **shift)] * joined,
+    layers = _where(rows, "best", _layer("line", best, interpolate="step-after", strokeWidth=1))
+    if joined:
+        layers.append(_layer("line", strokeWidth=1.2, **shift))
+    layers += [
         *_where(rows, "low", _layer("rule", _bar("y", "low", "high"), strokeWidth=1.5, **shift)),
         *_where(rows, "y", _with(points, **shift)),
         *unscored,
     ]
-    x = x | {"axis": x["axis"] | {"labelPadding": 18}} if unscored else x
+    if unscored:
+        x = x | {"axis": x["axis"] | {"labelPadding": 18}}
     return _figure(_stacked(rows, styles), _xy(x, y) | colour, layers)
 
 
 def curves(rows: Sequence[Row], styles: Mapping[str, Style], x: Spec, y: Spec) -> Spec:
-    """Rows hold `series`, `curve`, `x` and `y`. Where `cut` is set, `y` is only an upper bound."""
+    """Draw a line for each `curve`, coloured by its `series`, through the rows' `x` and `y`.
+
+    In a row with `cut` set, `y` is only an upper bound. It is drawn as a hollow triangle on a dotted line.
+    """
     colour, points = _series(rows, styles)
     each = {"detail": {"field": "curve"}}
     bounds = _where(rows, "cut", _layer("point", shape="triangle-down", size=32, strokeWidth=1, opacity=1))
-    layers = [
-        *[_layer("line", each, strokeWidth=0.8, strokeDash=[2, 3])] * len(bounds),
+    layers = [_layer("line", each, strokeWidth=0.8, strokeDash=[2, 3])] if bounds else []
+    layers += [
         _layer(
             "line", each | {"y": {"field": "known"}}, strokeWidth=1.6, invalid="break-paths-filter-domains"
         ),
@@ -186,16 +215,20 @@ def curves(rows: Sequence[Row], styles: Mapping[str, Style], x: Spec, y: Spec) -
 
 
 def intervals(rows: Sequence[Row], styles: Mapping[str, Style], x: Spec, gaps: bool = False) -> Spec:
-    """Rows hold `series`, `x` and a label `y`, and may hold an interval, a wider one, and a `shift`.
+    """Draw a point with a horizontal error bar for each row.
 
-    `gaps` are read against a line at 0, and their labels already name their series.
+    A row holds `series`, `x` and a label `y`. It may also hold an interval, a wider one from `outer_low` to
+    `outer_high`, and a vertical `shift`. With `gaps`, the chart has a dashed line at 0 and no legend, since
+    the labels already name the series.
     """
     colour, points = _series(rows, styles, legend=not gaps)
     shift: Spec = {"yOffset": {"expr": "datum.shift || 0"}}
-    zero = {"y": {"value": 0}, "y2": {"value": "height"}, "color": {"value": QUIET}}
-    layers = [
-        *[_layer("rule", zero, strokeDash=[3, 3]) | {"data": {"values": [{"x": 0, "tip": "the best"}]}}]
-        * gaps,
+    layers = []
+    if gaps:
+        full_height = {"y": {"value": 0}, "y2": {"value": "height"}, "color": {"value": QUIET}}
+        at_zero = {"data": {"values": [{"x": 0, "tip": "the best"}]}}
+        layers.append(_layer("rule", full_height, strokeDash=[3, 3]) | at_zero)
+    layers += [
         *_where(rows, "outer_low", _layer("rule", _bar("x", "outer_low", "outer_high"), clip=True)),
         *_where(rows, "low", _layer("rule", _bar("x", "low", "high"), strokeWidth=4, opacity=0.55, **shift)),
         _with(points, **shift),
@@ -203,7 +236,7 @@ def intervals(rows: Sequence[Row], styles: Mapping[str, Style], x: Spec, gaps: b
     names = list(dict.fromkeys(row["y"] for row in rows))
     if max(map(len, names)) <= LONG_LABEL:
         return _figure(rows, _xy(x, nominal(None, names)) | colour, layers, _height_of(len(names)))
-    # Over its bar, a label has the plot's whole width, also on a phone.
+    # Long labels go above their bars, where they have the plot's whole width even on a phone.
     over = {"labelAlign": "left", "labelBaseline": "bottom", "labelPadding": 0, "labelOffset": -7}
     y = nominal(None, names, **over, labelLimit={"expr": "width"}, zindex=1)
     return _figure(rows, _xy(x, y) | colour, layers, (ROW_HEIGHT + 12) * len(names))
@@ -220,7 +253,7 @@ def bars(values: Mapping[str, float], title: str) -> Spec:
 
 
 def heat_map(table: Table) -> Spec:
-    """The page shows a heat map as the table that it is. This is its figure."""
+    """Draw a heat map for a figure file. The page does not use this, as it shades the table itself."""
     rows = [
         {"x": column, "y": row[0], "shade": cell.shade or 0, "tip": cell.figure}
         for row in table.rows

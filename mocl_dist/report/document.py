@@ -1,4 +1,4 @@
-"""The report's sections, in order, for one sweep or several. Every format draws on these."""
+"""Assembles the report's sections, for one sweep or several. Every file format renders these."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -7,7 +7,7 @@ from dataclasses import replace
 from mocl_dist.report import overview, record
 from mocl_dist.report.cautions import cautions
 from mocl_dist.report.methods import method_tables
-from mocl_dist.report.model import Block, Caution, Chart, Section, Table, View, slug
+from mocl_dist.report.model import Caution, Chart, ReportBlock, ReportSection, Table, View, slug
 from mocl_dist.report.naming import named, settings
 from mocl_dist.report.paper import main_tables
 from mocl_dist.report.runs import run_views
@@ -22,8 +22,8 @@ def title_of(sweeps: Sequence[NamedSweep]) -> str:
     return " vs ".join(dict.fromkeys(sweep.spec.name for sweep in sweeps))
 
 
-def _verdict(sweeps: Sequence[NamedSweep], standings: Sequence[Standings]) -> Iterator[Block]:
-    """The first ranking has the first screen. The others follow it in full."""
+def _verdict(sweeps: Sequence[NamedSweep], standings: Sequence[Standings]) -> Iterator[ReportBlock]:
+    """Present each ranking. The first one also gets the cautions and the charts."""
     if not standings:
         yield "No method has finished all its runs yet."
     for each in standings:
@@ -33,66 +33,77 @@ def _verdict(sweeps: Sequence[NamedSweep], standings: Sequence[Standings]) -> It
         if each is standings[0]:
             yield from map(Caution, cautions(sweeps))
             yield from each.effects.tables()
-            yield from [each.chart()] if each.gaps else []
+            if each.gaps:
+                yield each.chart()
             yield from overview.best_as_tasks_arrive(sweeps, each.best.sweep)
 
 
-def _scores(sweeps: Sequence[NamedSweep], standings: Sequence[Standings]) -> Iterator[Block]:
+def _scores(sweeps: Sequence[NamedSweep], standings: Sequence[Standings]) -> Iterator[ReportBlock]:
     yield from main_tables(sweeps)
-    for each in standings[:1]:
-        yield from each.effects.charts()
+    if standings:
+        yield from standings[0].effects.charts()
     if not overview.is_crowded(sweeps):
         yield from overview.averages(sweeps)
 
 
-def sections(sweeps: Sequence[NamedSweep]) -> list[Section]:
-    several, short = len(sweeps) > 1, {sweep: named(settings(sweep, sweeps)) for sweep in sweeps}
+def _methods(sweep: NamedSweep, sweeps: Sequence[NamedSweep]) -> list[ReportBlock]:
+    blocks = method_tables(sweep)
+    if overview.is_crowded(sweeps):
+        blocks += [*overview.as_tasks_arrive([sweep]), *overview.averages([sweep])]
+    return blocks
 
-    def across(title: str, blocks: Iterable[Block]) -> Section:
-        return Section(title, [View("", list(blocks))])
 
-    def each(title: str, blocks_of: Callable[[NamedSweep], list[Block]]) -> Section:
-        views = [View(sweep.name * several, blocks_of(sweep), short[sweep]) for sweep in sweeps]
-        return Section(title, views, "Variant" * several)
+def sections(sweeps: Sequence[NamedSweep]) -> list[ReportSection]:
+    several = len(sweeps) > 1
+    short_names = {sweep: named(settings(sweep, sweeps)) for sweep in sweeps}
 
-    def within(title: str, chooser: str, views_of: Callable[[NamedSweep], Iterable[View]]) -> Section:
+    def one_view(title: str, blocks: Iterable[ReportBlock]) -> ReportSection:
+        return ReportSection(title, [View("", list(blocks))])
+
+    def view_per_sweep(title: str, blocks_of: Callable[[NamedSweep], list[ReportBlock]]) -> ReportSection:
         views = [
-            View(prefix + view.label, view.blocks, prefix + (view.name or view.label))
-            for sweep in sweeps
-            for prefix in [f"{short[sweep]}: " * several]
-            for view in views_of(sweep)
+            View(sweep.name if several else "", blocks_of(sweep), short_names[sweep]) for sweep in sweeps
         ]
-        return Section(title, views, chooser)
+        return ReportSection(title, views, "Variant" if several else "")
 
-    def methods(sweep: NamedSweep) -> list[Block]:
-        own = (overview.as_tasks_arrive, overview.averages) if overview.is_crowded(sweeps) else ()
-        return [*method_tables(sweep), *(chart for charts_of in own for chart in charts_of([sweep]))]
+    def many_views(
+        title: str, chooser: str, views_of: Callable[[NamedSweep], Iterable[View]]
+    ) -> ReportSection:
+        views = []
+        for sweep in sweeps:
+            prefix = f"{short_names[sweep]}: " if several else ""
+            for view in views_of(sweep):
+                views.append(View(prefix + view.label, view.blocks, prefix + (view.name or view.label)))
+        return ReportSection(title, views, chooser)
 
     standings, repeats = leading(sweeps), record.provenance_views(sweeps)
     return _named(
         [
-            across("Verdict", _verdict(sweeps, standings)),
-            across("Scores", _scores(sweeps, standings)),
-            each("Methods", methods),
-            each("Tuning", tuning),
-            within("Tasks", "Task", task_views),
-            within("Runs", "Mean over the seeds of", run_views),
-            across("Modules", storage(sweeps)),
-            each("Cost and failures", lambda sweep: [record.cost(sweep.manifest), *record.failures(sweep)]),
-            Section("How to repeat it", repeats, "Sweep" * (len(repeats) > 1)),
+            one_view("Verdict", _verdict(sweeps, standings)),
+            one_view("Scores", _scores(sweeps, standings)),
+            view_per_sweep("Methods", lambda sweep: _methods(sweep, sweeps)),
+            view_per_sweep("Tuning", tuning),
+            many_views("Tasks", "Task", task_views),
+            many_views("Runs", "Mean over the seeds of", run_views),
+            one_view("Modules", storage(sweeps)),
+            view_per_sweep(
+                "Cost and failures", lambda sweep: [record.cost(sweep.manifest), *record.failures(sweep)]
+            ),
+            ReportSection("How to repeat it", repeats, "Sweep" if len(repeats) > 1 else ""),
         ]
     )
 
 
-def _named(every: list[Section]) -> list[Section]:
-    """Leaves out what is empty, and gives each view, table and chart a name that no other has."""
+def _named(every: list[ReportSection]) -> list[ReportSection]:
+    """Drop empty views and sections, and give each view, table and chart a unique name."""
     taken = Counter(slug(section.title) for section in every)
 
     def unique(*parts: str) -> str:
-        taken[name := slug(" ".join(parts))] += 1
+        name = slug(" ".join(parts))
+        taken[name] += 1
         return name if taken[name] == 1 else unique(name[:150], str(taken[name]))
 
-    def with_names(section: Section, view: View) -> View:
+    def with_names(section: ReportSection, view: View) -> View:
         within = view.name or view.label
         blocks = [
             replace(block, name=unique(block.name or block.title, within))
@@ -109,9 +120,9 @@ def _named(every: list[Section]) -> list[Section]:
 
 
 def labelled(sweeps: Sequence[NamedSweep]) -> Iterator[Table | Chart]:
-    """Every table and chart, with a title that stands without the page around it."""
+    """Yield every table and chart, with its view's label in its title so that it can stand alone."""
     for section in sections(sweeps):
         for view in section.views:
             for block in view.blocks:
                 if isinstance(block, Table | Chart):
-                    yield replace(block, title=block.title + f": {view.label}" * bool(view.label))
+                    yield replace(block, title=f"{block.title}: {view.label}") if view.label else block

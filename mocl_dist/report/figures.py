@@ -11,7 +11,7 @@ from mocl_dist.results.statistics import NamedSweep
 
 
 def render_figures(sweeps: Sequence[NamedSweep]) -> Iterator[tuple[str, bytes]]:
-    """Each file's name and content. They have no titles, which a paper's captions give."""
+    """Yield each figure's file name and content. Figures have no titles, as a paper adds captions."""
     for block in labelled(sweeps):
         if isinstance(block, Chart) or block.heat_map:
             figure = block.figure if isinstance(block, Chart) else charts.heat_map(block)

@@ -6,6 +6,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
+import pyarrow as pa
+
+from mocl_dist.data.output import escape_formulas
 from mocl_dist.errors import InputError, nearest
 from mocl_dist.report.cautions import unfinished
 from mocl_dist.report.document import labelled, title_of
@@ -37,8 +40,10 @@ CSV_NOTES = {
     NOT_COMPARABLE: "not comparable",
     TRIVIAL: "no better than the commonest class",
 }
-MOST_FLOATS = 15  # tables that may wait for a page; with many more, LaTeX stops
-LONG_TEXT = 40  # characters, past which a LaTeX column wraps
+CSV_FIELDS = ("table", "row", "column", "value", "low", "high", "text", "total_low", "total_high", "name")
+CSV_TEXT_FIELDS = ("table", "row", "column", "text", "name")
+MOST_FLOATS = 15  # LaTeX fails if too many tables wait for a page, so a page break follows this many
+LONG_TEXT = 40  # a LaTeX column wraps if any of its cells has more characters than this
 
 
 def _markdown_text(cell: Cell) -> str:
@@ -67,45 +72,53 @@ def _latex_text(cell: Cell) -> str:
     return (rf"\textbf{{{figure}}}" if cell.best else figure) + _latex_text(cell.interval + cell.marks)
 
 
-def _latex(table: Table, sweep: str) -> str:
-    """The label holds the sweep's name, so that one paper can take the tables of several."""
+def _latex_row(cells: Iterable[Cell]) -> str:
+    return " & ".join(map(_latex_text, cells)) + r" \\"
 
-    def line(cells: Iterable[Cell]) -> str:
-        return " & ".join(map(_latex_text, cells)) + r" \\"
 
-    def alignment(column: int) -> str:
-        if any(len(str(row[column])) > LONG_TEXT for row in table.rows):
-            return r"p{0.45\linewidth}"
-        return "r" if table.numeric[column] else "l"
+def _latex_alignment(table: Table, column: int) -> str:
+    if any(len(str(row[column])) > LONG_TEXT for row in table.rows):
+        return r"p{0.45\linewidth}"
+    return "r" if table.numeric[column] else "l"
 
+
+def _latex_rows(table: Table) -> Iterator[str]:
     width = len(table.columns)
-    head = [
-        r"\begin{table}[htbp]",
-        rf"\caption{{{_latex_text(' '.join([f'{table.title}.', *table.notes]))}}}",
-        rf"\label{{tab:{slug(f'{sweep} {table.name}')}}}",
-        r"\centering\small\smallskip\setlength{\tabcolsep}{4pt}",
-        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",  # shrinks it only if too wide
-        rf"\begin{{tabular}}{{{''.join(map(alignment, range(width)))}}}",
-        r"\toprule",
-    ]
     if table.across:
         over = rf"\multicolumn{{{width - table.keys}}}{{c}}{{{_latex_text(table.across)}}}"
-        head += ["& " * table.keys + over + r" \\", rf"\cmidrule(l){{{table.keys + 1}-{width}}}"]
-    body = [line(table.columns)]
+        yield "& " * table.keys + over + r" \\"
+        yield rf"\cmidrule(l){{{table.keys + 1}-{width}}}"
+    yield _latex_row(table.columns)
     for place, row in enumerate(table.rows):
-        body += [r"\midrule"] * (place == 0 or place in table.headings)
-        body += [r"\addlinespace"] * (place in table.group_starts)
+        if place == 0 or place in table.headings:
+            yield r"\midrule"
+        if place in table.group_starts:
+            yield r"\addlinespace"
         if heading := table.headings.get(place):
-            body.append(rf"\multicolumn{{{width}}}{{l}}{{\emph{{{_latex_text(heading)}}}}} \\")
+            yield rf"\multicolumn{{{width}}}{{l}}{{\emph{{{_latex_text(heading)}}}}} \\"
         repeated = table.repeated_keys(place)
-        body.append(line([*[""] * repeated, *row[repeated:]]))
-    return "\n".join([*head, *body, r"\bottomrule", r"\end{tabular}}", r"\end{table}"])
+        yield _latex_row([""] * repeated + row[repeated:])
 
 
-def _csv_text(text: str) -> str:
-    """A spreadsheet takes a leading apostrophe to mean text."""
-    text = one_line(text)
-    return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
+def _latex(table: Table, sweep: str) -> str:
+    """Render one table. Its label includes the sweep's name, so one paper can hold several sweeps."""
+    caption = _latex_text(" ".join([f"{table.title}.", *table.notes]))
+    label = slug(f"{sweep} {table.name}")
+    alignments = "".join(_latex_alignment(table, column) for column in range(len(table.columns)))
+    lines = [
+        r"\begin{table}[htbp]",
+        rf"\caption{{{caption}}}",
+        rf"\label{{tab:{label}}}",
+        r"\centering\small\smallskip\setlength{\tabcolsep}{4pt}",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",  # shrinks it only if too wide
+        rf"\begin{{tabular}}{{{alignments}}}",
+        r"\toprule",
+        *_latex_rows(table),
+        r"\bottomrule",
+        r"\end{tabular}}",
+        r"\end{table}",
+    ]
+    return "\n".join(lines)
 
 
 def _csv_figures(cell: Number, value: float) -> dict[str, str]:
@@ -120,11 +133,10 @@ def _csv_rows(table: Table) -> Iterator[dict[str, str]]:
     for row in table.rows:
         name = " / ".join(map(str, row[: table.keys]))
         for column, cell in zip(table.full_columns[table.keys :], row[table.keys :], strict=True):
-            texts = {"table": table.title, "row": name, "column": column, "name": table.name}
-            place = {field: _csv_text(text) for field, text in texts.items()}
+            place = {"table": table.title, "row": name, "column": column, "name": table.name}
             if isinstance(cell, str):
                 if cell:
-                    yield place | {"text": _csv_text(cell)}
+                    yield place | {"text": cell}
             elif cell.value is None:
                 yield place | {"text": "missing"}
             else:
@@ -133,13 +145,16 @@ def _csv_rows(table: Table) -> Iterator[dict[str, str]]:
 
 
 def _csv(tables: Iterable[Table]) -> str:
-    """A line for each cell, so that tables of different shapes make one regular file."""
+    """Write one line for each cell, so that tables of different shapes fit in one regular file."""
+    rows = [row for table in tables for row in _csv_rows(table)]
+    for field in CSV_TEXT_FIELDS:
+        cells, _ = escape_formulas(pa.array([one_line(row[field]) for row in rows], pa.string()))
+        for row, cell in zip(rows, cells.to_pylist(), strict=True):
+            row[field] = cell
     text = io.StringIO()
-    fields = ["table", "row", "column", "value", "low", "high", "text", "total_low", "total_high", "name"]
-    writer = csv.DictWriter(text, fields, lineterminator="\n")
+    writer = csv.DictWriter(text, CSV_FIELDS, lineterminator="\n")
     writer.writeheader()
-    for table in tables:
-        writer.writerows(_csv_rows(table))
+    writer.writerows(rows)
     return text.getvalue()
 
 
@@ -149,7 +164,7 @@ def render_tables(
     name: str | None = None,
     title: str | None = None,
 ) -> str:
-    """Every table, or the one with this name."""
+    """Render every table of the report, or only the one called `name`."""
     tables = {block.name: block for block in labelled(sweeps) if isinstance(block, Table)}
     if name is not None and name not in tables:
         raise InputError(f'--table: this report has no table "{one_line(name)}"; {nearest(name, tables)}')
@@ -158,13 +173,12 @@ def render_tables(
         return _csv(shown)
     title, warning = title or title_of(sweeps), unfinished(sweeps)
     if format == "markdown":
-        parts = [
-            f"## {_markdown_text(title)}" * (name is None),
-            _markdown_text(warning),
-            *map(_markdown, shown),
-        ]
+        heading = f"## {_markdown_text(title)}" if name is None else ""
+        parts = [heading, _markdown_text(warning), *map(_markdown, shown)]
     else:
         parts = [rf"% Needs \usepackage{{booktabs,graphicx}}. {one_line(warning)}".strip()]
         for number, table in enumerate(shown, 1):
-            parts += [_latex(table, title), r"\clearpage" * (number % MOST_FLOATS == 0)]
+            parts.append(_latex(table, title))
+            if number % MOST_FLOATS == 0:
+                parts.append(r"\clearpage")
     return "\n\n".join(filter(None, parts)) + "\n"

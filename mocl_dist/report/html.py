@@ -1,4 +1,4 @@
-"""`report.html`: one file that needs no network."""
+"""Renders `report.html`, a single file that needs no network."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,9 +17,9 @@ PACKAGE = Path(__file__).parent
 
 
 def _vega_script() -> str:
-    """Bundling takes seconds, so the result is kept with the bytecode, if that folder is writable."""
+    """Bundle Vega's JavaScript. That takes seconds, so it is cached in `__pycache__` if possible."""
     kept = PACKAGE / "__pycache__" / f"vega-{vl_convert.__version__}.js"  # type: ignore[attr-defined]
-    end = "\n// end"  # tells a whole file from one that is still being written
+    end = "\n// end"  # a cached file without this ending is still being written
     with suppress(OSError, UnicodeDecodeError):
         if (script := kept.read_bytes().decode()).endswith(end):
             return script
@@ -31,7 +31,7 @@ def _vega_script() -> str:
 
 
 def _facts(sweeps: Sequence[NamedSweep]) -> list[str]:
-    """Those that all the sweeps share."""
+    """List the facts for the page's header, keeping only those that hold for every sweep."""
 
     def of(sweep: NamedSweep) -> list[str]:
         spec = sweep.spec
@@ -40,11 +40,14 @@ def _facts(sweeps: Sequence[NamedSweep]) -> list[str]:
         return [spec.backbone.model, *(counted(len(each), noun) for noun, each in sizes.items()), *search]
 
     shared = [fact for fact in of(sweeps[0]) if all(fact in of(sweep) for sweep in sweeps)]
-    return [counted(len(sweeps), "variant")] * (len(sweeps) > 1) + shared
+    return [counted(len(sweeps), "variant"), *shared] if len(sweeps) > 1 else shared
 
 
 def _spelt_out(text: str) -> str:
-    """Keeps a listing's lines. YAML reads the escapes back, as it has quoted any text that needs them."""
+    """Replace the control characters in a listing, except newlines, with Unicode escapes.
+
+    A sweep file stays valid, because YAML has already quoted any text that holds such characters.
+    """
     return CONTROLS.sub(lambda match: "\n" if match[0] == "\n" else f"\\u{ord(match[0]):04x}", text)
 
 

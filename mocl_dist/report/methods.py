@@ -1,6 +1,6 @@
 """One sweep's methods side by side: by order and task, under each router, and beside published figures."""
 
-from mocl_dist.report.model import NOT_COMPARABLE, Block, Cell, Number, Table, percent
+from mocl_dist.report.model import NOT_COMPARABLE, Cell, Number, ReportBlock, Table, percent
 from mocl_dist.report.naming import line_name, method_name
 from mocl_dist.report.wording import average, forgetting, legend, marked, measure, shown_config
 from mocl_dist.results.statistics import Line, NamedSweep
@@ -17,32 +17,42 @@ SOURCE_ROWS = (
 
 
 def _figures(sweep: NamedSweep) -> dict[Line, Figure]:
-    """Only `given` runs can have the publication's parameters."""
+    """Match each published figure to a `given` line, since only those use the published parameters."""
     figures = sweep.spec.published.figures if sweep.spec.published else []
-    return {Line(f.method, "given", "gaussian" if f.method == "epi" else f.router): f for f in figures}
+    return {
+        Line(figure.method, "given", "gaussian" if figure.method == "epi" else figure.router): figure
+        for figure in figures
+    }
 
 
 def _published(sweep: NamedSweep, value: float | None) -> Cell:
-    return "" if value is None else Number(value, "", marks=NOT_COMPARABLE * bool(sweep.manifest.differences))
+    if value is None:
+        return ""
+    return Number(value, style="", marks=NOT_COMPARABLE if sweep.manifest.differences else "")
 
 
 def scores_table(title: str, sweep: NamedSweep, lines: list[Line], by_order: bool = True) -> Table:
-    routed = any(line.router != "known" for line in lines)
-    keys = ["Method", *["Router"] * routed, "Config"]
+    routed = any(not line.task_known for line in lines)
+    keys = ["Method", "Router", "Config"] if routed else ["Method", "Config"]
     orders = list(sweep.orders) if by_order and len(sweep.orders) > 1 else []
     figures = {line: each.average for line, each in _figures(sweep).items() if line in lines}
     rows = []
     for line in lines:
-        row: list[Cell] = [method_name(sweep, line.method), *[line.router] * routed, line.config]
+        name = method_name(sweep, line.method)
+        row: list[Cell] = [name, line.router, line.config] if routed else [name, line.config]
         row += [average(sweep, line, order) for order in (None, *orders)]
-        row += [_published(sweep, figures.get(line))] if figures else []
-        rows.append([*row, "{} of {}".format(*sweep.finished(line))])
+        if figures:
+            row.append(_published(sweep, figures.get(line)))
+        finished, expected = sweep.finished(line)
+        rows.append([*row, f"{finished} of {expected}"])
     notes = [measure([(sweep, line) for line in lines]), *legend([sweep], rows)]
     if len({frozenset(tasks) for tasks in sweep.orders.values()}) > 1:
         notes.append("The orders hold different tasks; the average gives each order the same weight.")
     if routed and sweep.manifest.inputs_reveal_task:
         notes.append(REVEALED)
-    columns = [*keys, "Average", *(f"Order {order}" for order in orders), *["Published"] * bool(figures)]
+    columns = [*keys, "Average", *(f"Order {order}" for order in orders)]
+    if figures:
+        columns.append("Published")
     return Table(title, [*columns, "Runs"], rows, len(keys), notes)
 
 
@@ -94,8 +104,17 @@ def _transfer_table(sweep: NamedSweep, lines: list[Line]) -> Table:
         "Backward: a task's final score, less its score just after it was learnt.",
         "Forgetting: a task's best earlier score, less its final score.",
     ]
-    columns = ["Method", "Config", *["Forward"] * forward, *["Published forward"] * published]
+    columns = ["Method", "Config"]
+    if forward:
+        columns.append("Forward")
+    if published:
+        columns.append("Published forward")
     return Table("Transfer", [*columns, "Backward", "Forgetting"], rows, 2, notes + legend([sweep], rows))
+
+
+def _difference(ours: Number, published: float) -> Number:
+    gap = None if ours.value is None else ours.value - published
+    return Number(gap, "+z.1f", ours.margin, seed_margin=ours.seed_margin)
 
 
 def _published_table(sweep: NamedSweep, source: str) -> Table:
@@ -106,25 +125,26 @@ def _published_table(sweep: NamedSweep, source: str) -> Table:
         ours = average(sweep, line) if line in sweep.lines else None
         row: list[Cell] = [line.method, line.router, ours or "", _published(sweep, figure.average)]
         if not differences:
-            gap = None if ours is None or ours.value is None else ours.value - figure.average
-            row.append(Number(gap, "+z.1f", ours.margin, seed_margin=ours.seed_margin) if ours else "")
+            row.append(_difference(ours, figure.average) if ours else "")
         padded = [*figure.orders, *[None] * (orders - len(figure.orders))]
         rows.append(row + [_published(sweep, value) for value in padded])
     notes = [f"Source: {source}", *legend([sweep], rows), *(f"Differs: {each}" for each in differences)]
-    if any(" rows, not " in each for each in differences):
+    if sweep.manifest.row_counts_differ:
         notes.append(SOURCE_ROWS)
     if sweep.spec.search:
         notes.append("Tuned runs are never comparable with published figures, so only given runs are shown.")
-    columns = ["Method", "Router", "This sweep", "Published", *["Difference"] * (not differences)]
+    columns = ["Method", "Router", "This sweep", "Published"]
+    if not differences:
+        columns.append("Difference")
     columns += [f"Their order {order + 1}" for order in range(orders)]
-    title = "Published figures" + " (not comparable)" * bool(differences)
+    title = "Published figures (not comparable)" if differences else "Published figures"
     return Table(title, columns, rows, 2, notes, name="published")
 
 
-def method_tables(sweep: NamedSweep) -> list[Block]:
-    known = [line for line in sweep.lines if line.router == "known"]
-    routed = [line for line in sweep.lines if line.router != "known"]
-    blocks: list[Block] = []
+def method_tables(sweep: NamedSweep) -> list[ReportBlock]:
+    known = [line for line in sweep.lines if line.task_known]
+    routed = [line for line in sweep.lines if not line.task_known]
+    blocks: list[ReportBlock] = []
     if known:
         blocks.append(scores_table("Task known (TIL)", sweep, known))
     if routed:

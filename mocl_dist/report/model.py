@@ -1,4 +1,4 @@
-"""What a report is made of. Every string here is plain text, and each format escapes it."""
+"""The building blocks of a report. Every string here is plain text, which each format must escape."""
 
 import re
 import unicodedata
@@ -11,17 +11,19 @@ from mocl_dist.results.estimates import Estimate
 HINDSIGHT, NOT_COMPARABLE, TRIVIAL = "†", "‡", "↓"
 # Control codes, line breaks, and the marks that reverse the text after them.
 CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-Row = dict[str, Any]  # of an Arrow table
+Row = dict[str, Any]  # one row of an Arrow table, or of a chart's data
 
 
 @dataclass(frozen=True)
 class Number:
-    value: float | None  # None is a gap: the figure was expected, and is missing
+    """A figure in a table or a sentence, with its interval and its footnote marks."""
+
+    value: float | None  # None if the figure was expected but is missing
     style: str = ".1f"
     margin: float | None = None
     marks: str = ""
     seed_margin: float | None = None  # the part of `margin` that the seeds alone give
-    shade: float | None = None  # from 0 to 1, in a heat map
+    shade: float | None = None  # how dark the cell of a heat map is, from 0 to 1
     best: bool = False
 
     @property
@@ -30,7 +32,7 @@ class Number:
 
     @property
     def interval(self) -> str:
-        """There is none for a figure that is exact, as when a frozen module forgets nothing."""
+        """The margin as text. It is empty for an exact figure, such as a frozen module's forgetting."""
         return f" ± {self.margin:.1f}" if self.margin else ""
 
     def __str__(self) -> str:
@@ -41,10 +43,16 @@ Cell = str | Number  # "" where a figure does not apply
 
 
 def points(estimate: Estimate | None, marks: str = "", signed: bool = False, comparisons: int = 1) -> Number:
+    """Show an estimate in percentage points, with a margin that allows for this many comparisons."""
     if estimate is None:
         return Number(None)
-    total, seeds = (percent(each) for each in (estimate.total_margin(comparisons), estimate.margin))
-    return Number(100 * estimate.mean, "+z.1f" if signed else "z.1f", total, marks, seeds)
+    return Number(
+        100 * estimate.mean,
+        style="+z.1f" if signed else "z.1f",
+        margin=percent(estimate.total_margin(comparisons)),
+        marks=marks,
+        seed_margin=percent(estimate.margin),
+    )
 
 
 def percent(share: float | None) -> float | None:
@@ -62,20 +70,22 @@ class Table:
     rows: list[list[Cell]]
     keys: int = 1  # how many leading columns name a row
     notes: list[str] = field(default_factory=list)
-    heat_map: str = ""  # what a heat map's columns are
-    name: str = ""  # by default, made from the title
-    across: str = ""  # the axis whose values head the columns after the keys
-    headings: dict[int, str] = field(default_factory=dict)  # of the parts that begin at these rows
-    ranked: bool = False  # the best rows come first; otherwise rows with equal first keys are a group
+    heat_map: str = ""  # if set, the table is drawn as a heat map, and this is its horizontal axis's title
+    name: str = ""  # for --table, links and files; by default it is made from the title
+    across: str = ""  # if the columns after the keys are the values of an axis, this is that axis's name
+    headings: dict[int, str] = field(default_factory=dict)  # subheadings, by the row that each stands above
+    ranked: bool = False  # rows are sorted by score, so rows with equal first keys are not grouped
+    optional_columns: int = 0  # how many of the last columns a narrow terminal may drop
 
     @property
     def full_columns(self) -> list[str]:
-        """For a format that has no heading over several columns."""
-        values = (f"{self.across}=" * bool(self.across) + name for name in self.columns[self.keys :])
-        return [*self.columns[: self.keys], *values]
+        """The column names with their axis spelt out, for formats whose headers cannot span columns."""
+        if not self.across:
+            return self.columns
+        return [*self.columns[: self.keys], *(f"{self.across}={name}" for name in self.columns[self.keys :])]
 
     def repeated_keys(self, row: int) -> int:
-        """How many of a row's first keys are those of the row above. The last key is always its own."""
+        """Count the leading keys that repeat those of the row above. The last key never counts."""
         if self.ranked or row == 0 or row in self.headings:
             return 0
         pairs = zip(self.rows[row][: self.keys - 1], self.rows[row - 1], strict=False)
@@ -83,14 +93,17 @@ class Table:
 
     @cached_property
     def group_starts(self) -> set[int]:
-        """The rows whose first key is new, if any repeats. The first of a part needs no mark."""
+        """The rows that need a space above them, because their first key starts a new group.
+
+        There are none if no key repeats. The first row and rows under a subheading need no space.
+        """
         rows = range(len(self.rows))
         starts = {row for row in rows if not self.repeated_keys(row)}
         return starts - {0, *self.headings} if len(starts) < len(rows) else set()
 
     @cached_property
     def numeric(self) -> list[bool]:
-        """For each column."""
+        """For each column, whether it holds any number."""
         return [
             any(isinstance(row[place], Number) for row in self.rows) for place in range(len(self.columns))
         ]
@@ -99,13 +112,15 @@ class Table:
 @dataclass(frozen=True)
 class Chart:
     title: str
-    figure: dict[str, Any]  # Vega-Lite, from `charts`
+    figure: dict[str, Any]  # a Vega-Lite specification, made by `charts`
     note: str = ""
     name: str = ""
 
 
 @dataclass(frozen=True)
 class Listing:
+    """Preformatted text, such as a command or a sweep file."""
+
     title: str
     text: str
 
@@ -117,23 +132,23 @@ class Caution:
     text: str
 
 
-Block = str | Caution | Table | Chart | Listing
+ReportBlock = str | Caution | Table | Chart | Listing
 
 
 @dataclass(frozen=True)
 class View:
-    """Blocks that the page shows together. Of a section's views, it shows one at a time."""
+    """Blocks that the page shows together. The page shows one view of a section at a time."""
 
     label: str
-    blocks: list[Block]
+    blocks: list[ReportBlock]
     name: str = ""
 
 
 @dataclass(frozen=True)
-class Section:
+class ReportSection:
     title: str
     views: list[View]
-    chooser: str = ""  # what the views are views of; without it there is one, unlabelled
+    chooser: str = ""  # the label of the menu that switches between views; empty if there is no menu
 
 
 def one_line(text: str) -> str:
@@ -141,7 +156,7 @@ def one_line(text: str) -> str:
 
 
 def slug(text: str) -> str:
-    """Safe as a file's name, a LaTeX label and a link."""
+    """Reduce text to a name that is safe for a file, a LaTeX label and a link."""
     plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode().lower()
     return "-".join(re.findall(r"[a-z0-9_]+", plain))[:160]
 
@@ -151,9 +166,11 @@ def counted(number: int, noun: str) -> str:
 
 
 def listed(names: list[str], most: int = 6) -> str:
+    """Join names as "a, b and c". A list longer than `most` ends in "and 5 more"."""
     if len(names) > most:
         names = [*names[: most - 1], f"{len(names) - most + 1} more"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+    *others, last = names
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def grouped(rows: list[Row], *columns: str) -> dict[tuple[Any, ...], list[Row]]:

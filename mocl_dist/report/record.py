@@ -1,10 +1,10 @@
 """What the sweep cost, what failed, and what it takes to repeat it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from mocl_dist.report.model import Block, Cell, Listing, Number, Table, View, count
+from mocl_dist.report.model import Cell, Listing, Number, ReportBlock, Table, View, count
 from mocl_dist.report.parameters import settings_text
 from mocl_dist.results.manifest import Manifest
 from mocl_dist.results.statistics import NamedSweep
@@ -38,16 +38,18 @@ def cost(manifest: Manifest) -> Table:
     return Table("Device time", ["Work", "Hours", "Seconds"], rows, notes=notes)
 
 
-def failures(sweep: NamedSweep) -> list[Block]:
-    blocks: list[Block] = []
+def _failed_work(sweep: NamedSweep) -> Iterator[Table]:
     names = ["method", "config", "order", "seed", "task", "cause"]
-    work: list[list[Cell]] = [
+    rows: list[list[Cell]] = [
         ["" if row[name] is None else str(row[name]) for name in names]
         for row in sweep.tables["failures"].to_pylist()
     ]
-    if work:
-        blocks.append(Table("Work that failed", [name.capitalize() for name in names], work, keys=5))
-    trials: list[list[Cell]] = [
+    if rows:
+        yield Table("Work that failed", [name.capitalize() for name in names], rows, keys=5)
+
+
+def _failed_trials(sweep: NamedSweep) -> Iterator[Table]:
+    rows: list[list[Cell]] = [
         [
             trial["method"],
             trial["task"],
@@ -58,23 +60,20 @@ def failures(sweep: NamedSweep) -> list[Block]:
         for trial in sweep.tables["trials"].to_pylist()
         if trial["state"] == "failed"
     ]
-    if trials:
-        notes = [f"The first {MOST_FAILURES} of {len(trials):,}; the trials table has all."]
+    notes = []
+    if len(rows) > MOST_FAILURES:
+        notes.append(f"The first {MOST_FAILURES} of {len(rows):,}; the trials table has all.")
+    if rows:
         columns = ["Method", "Task", "Trial", "Settings", "Cause"]
-        blocks.append(
-            Table(
-                "Trials that failed",
-                columns,
-                trials[:MOST_FAILURES],
-                3,
-                notes * (len(trials) > MOST_FAILURES),
-            )
-        )
-    return blocks or ["No failure was recorded."]
+        yield Table("Trials that failed", columns, rows[:MOST_FAILURES], 3, notes)
+
+
+def failures(sweep: NamedSweep) -> list[ReportBlock]:
+    return [*_failed_work(sweep), *_failed_trials(sweep)] or ["No failure was recorded."]
 
 
 def _data(manifests: Sequence[Manifest]) -> Table:
-    """A task has a row for each way in which the variants drew it."""
+    """Tabulate the tasks' sizes. A task gets several rows if the variants drew different data for it."""
     tasks = {(name, facts.digest): facts for each in manifests for name, facts in each.tasks.items()}
     names = list(dict.fromkeys(name for name, _ in tasks))
     rows: list[list[Cell]] = [
@@ -111,16 +110,18 @@ def _settings(manifest: Manifest) -> dict[str, Any]:
     }
 
 
-def _distinct(every: Iterable[Mapping[str, Any]]) -> list[list[Cell]]:
-    """Each item, with all the values that it has."""
-    values: dict[str, dict[str, None]] = {}
-    for name, value in (item for each in every for item in each.items() if item[1] is not None):
-        values.setdefault(name, {})[str(value)] = None
-    return [[name, "; ".join(each)] for name, each in values.items()]
+def _distinct(mappings: Iterable[Mapping[str, Any]]) -> list[list[Cell]]:
+    """Make a row for each key, which lists every distinct value that the mappings give it."""
+    values: dict[str, list[str]] = {}
+    for mapping in mappings:
+        for name, value in mapping.items():
+            if value is not None:
+                values.setdefault(name, []).append(str(value))
+    return [[name, "; ".join(dict.fromkeys(each))] for name, each in values.items()]
 
 
-def provenance(manifests: Sequence[Manifest]) -> list[Block]:
-    """Of one sweep, from its variants' manifests or its own."""
+def provenance(manifests: Sequence[Manifest]) -> list[ReportBlock]:
+    """Describe how to repeat one sweep, given its own manifest or those of its variants."""
     started = datetime.fromtimestamp(min(each.started for each in manifests), UTC)
     seconds = [each.seconds for each in manifests if each.seconds is not None]
     times = {
@@ -139,9 +140,10 @@ def provenance(manifests: Sequence[Manifest]) -> list[Block]:
 
 
 def provenance_views(sweeps: Sequence[NamedSweep]) -> list[View]:
-    """One for each command. A variant's name ends with its own, after its sweep's if there are several."""
+    """Make one view for each sweep, which covers all its variants."""
     groups: dict[str, list[Manifest]] = {}
     for sweep in sweeps:
+        # In a report of several folders, a variant is called "FOLDER: VARIANT".
         name = sweep.name.removesuffix(sweep.manifest.variant or "").removesuffix(": ")
         groups.setdefault(name, []).append(sweep.manifest)
-    return [View(name * (len(groups) > 1), provenance(each)) for name, each in groups.items()]
+    return [View(name if len(groups) > 1 else "", provenance(each)) for name, each in groups.items()]

@@ -1,9 +1,9 @@
-"""Inside the final runs: scores after each task, composition weights, routes and kept modules."""
+"""Details of the final runs: scores after each task, composition weights, routes and kept modules."""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import product
 
-from mocl_dist.report.model import Block, Cell, Number, Row, Table, View, count, grouped
+from mocl_dist.report.model import Cell, Number, ReportBlock, Row, Table, View, count, grouped
 from mocl_dist.report.wording import average, legend
 from mocl_dist.results.estimates import whole_mean
 from mocl_dist.results.statistics import Line, NamedSweep, Tables
@@ -19,7 +19,10 @@ def _heat_map(
     shares: Callable[[str, str], Iterable[float | None]],
     triangle: bool = True,
 ) -> Table:
-    """`shares` gives a cell's value for each seed. In a triangle, no task meets a later one."""
+    """Make a task-by-task heat map. `shares` gives a cell's value for each seed, and they are averaged.
+
+    With `triangle`, the cells whose column is a later task than their row are left blank.
+    """
 
     def cell(row: str, column: str) -> Number:
         mean = whole_mean(shares(row, column))
@@ -48,7 +51,7 @@ def _weights_matrix(rows: list[Row], tasks: list[str], seeds: list[int]) -> Tabl
     scored = {(seed, task) for seed, task, _ in weights}
 
     def shares(task: str, module: str) -> Iterator[float | None]:
-        # A pruned module has no row, and no weight.
+        # A pruned module has no row in the table, so its weight counts as 0.
         return (weights.get((seed, task, module), 0.0) if (seed, task) in scored else None for seed in seeds)
 
     note = "The mean weight, times 100, that each row's test examples give to each column's module."
@@ -61,13 +64,15 @@ def _routes_matrix(router: str, rows: list[Row], tasks: list[str], seeds: list[i
 
     def shares(task: str, routed: str) -> Iterator[float | None]:
         for seed in seeds:
-            yield sent.get((seed, task, routed), 0) / total if (total := totals.get((seed, task))) else None
+            total = totals.get((seed, task))
+            yield sent.get((seed, task, routed), 0) / total if total else None
 
     note = "The percentage of each row's test examples that went to each column's task."
     return _heat_map(f"Routes under {router}", ("True task", "Sent to"), note, tasks, shares, triangle=False)
 
 
 def run_stages(tables: Tables) -> list[Row]:
+    """Join each row of the `runs` table to its row of the `stages` table."""
     stages = {row["stage"]: row for row in tables["stages"].to_pylist()}
     return [stages[run["stage"]] | run for run in tables["runs"].to_pylist() if run["stage"] in stages]
 
@@ -100,7 +105,9 @@ def _kept_table(stages: list[Row], tasks: list[str], seeds: list[int]) -> Table:
 
 
 def _task_scores(sweep: NamedSweep, lines: list[Line], order: int) -> Table:
-    columns = [each.router + " (strict)" * (sweep.metric(each.router) == "strict") for each in lines]
+    columns = [
+        f"{line.router} (strict)" if sweep.metric(line.router) == "strict" else line.router for line in lines
+    ]
     rows: list[list[Cell]] = [
         [task, *(average(sweep, line, order, task=task) for line in lines)] for task in sweep.orders[order]
     ]
@@ -108,7 +115,7 @@ def _task_scores(sweep: NamedSweep, lines: list[Line], order: int) -> Table:
 
 
 def run_views(sweep: NamedSweep) -> Iterator[View]:
-    """Means over the seeds, for each method, config and order that has results."""
+    """Make a view for each method, config and order that has results, averaged over the seeds."""
     tables, seeds = sweep.tables, sweep.spec.seeds
     started = grouped(tables["scores"].select(RUN).to_pylist(), *RUN)
     weights = grouped(tables["weights"].to_pylist(), *RUN)
@@ -118,18 +125,18 @@ def run_views(sweep: NamedSweep) -> Iterator[View]:
         if (run := (method, config, order)) not in started:
             continue
         tasks, lines = sweep.orders[order], sweep.lines_of(method, config)
-        blocks: list[Block] = [_task_scores(sweep, lines, order)]
-        blocks += [_score_matrix(sweep, each, order) for each in lines if each.router == "known"]
+        blocks: list[ReportBlock] = [_task_scores(sweep, lines, order)]
+        blocks += [_score_matrix(sweep, each, order) for each in lines if each.task_known]
         if run in weights:
             blocks.append(_weights_matrix(weights[run], tasks, seeds))
         blocks += [
             _routes_matrix(each.router, routes.get((*run, each.router), []), tasks, seeds)
             for each in lines
-            if each.router != "known"
+            if not each.task_known
         ]
-        if sweep.manifest.methods[method].weighs and any(
-            each["prune_threshold"] for each in stages.get(run, [])
-        ):
+        prunes = any(stage["prune_threshold"] for stage in stages.get(run, []))
+        if prunes and sweep.manifest.methods[method].weighs:
             blocks.append(_kept_table(stages[run], tasks, seeds))
-        label = f"{method}, {config}, order {order}"
-        yield View(label + " (hindsight)" * sweep.is_hindsight(config, [order]), blocks, label)
+        name = f"{method}, {config}, order {order}"
+        label = f"{name} (hindsight)" if sweep.is_hindsight(config, [order]) else name
+        yield View(label, blocks, name)

@@ -1,23 +1,28 @@
 """A view of each task: how its search went, its learning curves, and samples of what it generates."""
 
+import math
 from collections.abc import Iterator, Mapping
 
 from mocl_dist.report import charts
 from mocl_dist.report import trials as study
 from mocl_dist.report.charts import Style
-from mocl_dist.report.model import Block, Cell, Chart, Number, Row, Table, View, grouped, percent
+from mocl_dist.report.model import Cell, Chart, Number, ReportBlock, Row, Table, View, grouped, percent
 from mocl_dist.report.naming import line_name
 from mocl_dist.report.overview import CONFIG_STYLES
 from mocl_dist.report.wording import shown_config
 from mocl_dist.results.statistics import NamedSweep
 
-MOST_CURVES = 60  # more would be a smear, and a large page
+MOST_CURVES = 60  # more curves would be unreadable, and would make the page large
 SAMPLES, SAMPLE_CHARACTERS = 3, 300
 CUT_NOTE = "A hollow triangle is an epoch whose validation ended early: it scored at most that."
 
 
 def _curve(series: str, label: str, epochs: list[Row]) -> Iterator[Row]:
-    """An epoch is cut once it cannot beat the best so far, so that is all that is known of its score."""
+    """Yield a point for each epoch of one learning curve.
+
+    Validation stops as soon as an epoch can no longer beat the best score so far. Such an epoch has no score,
+    so it is drawn at that best score as an upper bound.
+    """
     best = 0.0
     for row in sorted(epochs, key=lambda row: row["epoch"]):
         point = {"series": series, "curve": label, "x": row["epoch"]}
@@ -33,12 +38,13 @@ def _curves(title: str, rows: list[Row], styles: Mapping[str, Style], note: str)
     if rows:
         small = {name: style._replace(size=style.size // 3) for name, style in styles.items()}
         x = charts.counting("epoch", 1, max(row["x"] for row in rows))
-        note += f" {CUT_NOTE}" * any("cut" in row for row in rows)
+        if any(row.get("cut") for row in rows):
+            note += f" {CUT_NOTE}"
         yield Chart(title, charts.curves(rows, small, x, charts.linear("validation score")), note.strip())
 
 
 def _trial_curves(trials: list[Row], epochs: list[Row]) -> Iterator[Chart]:
-    stride = -(-len(trials) // MOST_CURVES)
+    stride = math.ceil(len(trials) / MOST_CURVES)
     shown = {row["trial"]: row for place, row in enumerate(trials) if place % stride == 0 or row["winner"]}
     rows = [
         point
@@ -52,26 +58,24 @@ def _trial_curves(trials: list[Row], epochs: list[Row]) -> Iterator[Chart]:
 
 def _final_curves(method: str, runs: list[Row], epochs: list[Row]) -> Iterator[Chart]:
     order, stages = min((run["order"] for run in runs), default=1), grouped(epochs, "stage")
-    rows = [
-        point
-        for run in runs
-        if run["order"] == order
-        for point in _curve(
-            run["config"], f"{run['config']}, seed {run['seed']}", stages.get((run["stage"],), [])
-        )
-    ]
+    rows: list[Row] = []
+    for run in runs:
+        if run["order"] == order:
+            label = f"{run['config']}, seed {run['seed']}"
+            rows += _curve(run["config"], label, stages.get((run["stage"],), []))
     note = f"A line for each seed of {method}, on order {order}."
     return _curves("Learning curves of the final runs", rows, CONFIG_STYLES, note)
 
 
 def _samples(sweep: NamedSweep, task: str) -> Iterator[Table]:
-    """Evenly spaced test rows, so that nobody has picked them."""
-    order, seed = next(number for number, tasks in sweep.orders.items() if task in tasks), sweep.spec.seeds[0]
-    config = shown_config(sweep)
+    """Tabulate a few generated answers. The test rows are evenly spaced, so they are not cherry-picked."""
+    order = next(number for number, tasks in sweep.orders.items() if task in tasks)
+    seed, config = sweep.spec.seeds[0], shown_config(sweep)
     answers: list[Row] = []
     for line in (sweep.first_line(method, config) for method in sweep.spec.methods):
         if table := sweep.predictions.get((*line, order, seed, task)):
-            chosen = table.sort_by("row").take(list(range(0, len(table), -(-len(table) // SAMPLES))))
+            stride = math.ceil(len(table) / SAMPLES)
+            chosen = table.sort_by("row").take(list(range(0, len(table), stride)))
             answers += [row | {"name": line_name(sweep, line)} for row in chosen.to_pylist()]
 
     def cut(text: str) -> str:
@@ -97,13 +101,14 @@ def task_views(sweep: NamedSweep) -> Iterator[View]:
     methods = sweep.manifest.tuners if search else sweep.spec.methods
     for task in dict.fromkeys(task for order in sweep.spec.orders for task in order):
         for method in methods:
-            blocks: list[Block] = []
+            blocks: list[ReportBlock] = []
             if method == methods[0] and not sweep.manifest.tasks[task].classes:
                 blocks += _samples(sweep, task)
             if search and (trials := studies.get((method, task))):
                 blocks += study.against_parameters(sweep, trials, search)
                 shares = importances.get((method, task), [])
-                if len(shares) > 1 or (shares and search.strategy == "joint"):  # alone, one is always 1
+                # A study of a single parameter always gives it an importance of 1, which says nothing.
+                if len(shares) > 1 or (shares and search.strategy == "joint"):
                     blocks.append(study.importances(sweep, shares, trials))
                 blocks.append(study.history(sweep, trials, search))
                 blocks += _trial_curves(trials, epochs.get((trials[0]["study"], task), []))

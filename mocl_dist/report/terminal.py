@@ -1,4 +1,4 @@
-"""The headline, for a terminal or a job's log."""
+"""Prints a summary of the results to a terminal or a job's log."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,7 +19,10 @@ ASCII = str.maketrans({"±": "+-", "†": "*", "‡": "#", "↓": "!", "“": '"
 
 
 def _text(cell: Cell, console: Console, style: str = "") -> Text:
-    """A `Text` is never read as markup. A log that is not UTF-8 must not crash a finished sweep."""
+    """Wrap a cell in a `Text`, which Rich never reads as markup.
+
+    Characters that the console cannot encode are escaped, so that printing cannot crash a finished sweep.
+    """
     text = one_line(str(cell))
     if console.options.ascii_only:
         text = text.translate(ASCII)
@@ -40,11 +43,13 @@ def _fits(table: Table, console: Console) -> bool:
     return console.measure(_grid(table, console), options=unbounded).maximum <= console.width
 
 
-def _narrowed(ranking: Table, console: Console) -> Table:
-    """Less as many of the columns after the verdict as it takes to fit."""
-    while ranking.columns[-1] != "Verdict" and not _fits(ranking, console):
-        ranking = replace(ranking, columns=ranking.columns[:-1], rows=[row[:-1] for row in ranking.rows])
-    return ranking
+def _narrowed(table: Table, console: Console) -> Table:
+    """Drop optional columns from the right until the table fits the console."""
+    for _ in range(table.optional_columns):
+        if _fits(table, console):
+            break
+        table = replace(table, columns=table.columns[:-1], rows=[row[:-1] for row in table.rows])
+    return table
 
 
 def _print_table(table: Table, console: Console) -> None:
@@ -69,7 +74,7 @@ def _print_details(sweep: NamedSweep, console: Console) -> None:
 
 
 def print_results(sweeps: Sequence[NamedSweep], console: Console) -> None:
-    """The verdict comes last, since that is what stays on the screen. Of several sweeps, it is all."""
+    """Print the verdict last, so that it stays on the screen. A single sweep gets its details first."""
     if len(sweeps) == 1:
         _print_details(sweeps[0], console)
     standings = leading(sweeps)

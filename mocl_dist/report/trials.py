@@ -1,4 +1,4 @@
-"""Charts of one study: its trials against each parameter, and in their order."""
+"""Charts of one study: the score against each parameter, the importances, and the search's history."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -19,10 +19,11 @@ KINDS = {
     "given": Style(charts.GREEN, "diamond", 110),
     "winner": Style(charts.RED, charts.STAR, 190),
 }
-TRIALS_PER_PARAMETER = 10  # with fewer, importances change from one sampler seed to the next
+TRIALS_PER_PARAMETER = 10  # with fewer trials, importances depend on the sampler's seed
 
 
 def kind_of(trial: Row) -> str:
+    """Choose the series of `KINDS` that a trial is drawn in."""
     if trial["winner"]:
         return "winner"
     return "given" if trial["trial"] == 0 and trial["state"] != "failed" else trial["state"]
@@ -30,15 +31,28 @@ def kind_of(trial: Row) -> str:
 
 def _dot(sweep: NamedSweep, trial: Row, x: Any, score: float | None) -> Row:
     kind = kind_of(trial)
-    what = f"trial {trial['trial']}, {kind}" + " (as given)" * (trial["trial"] == 0 and kind != "given")
-    score = None if kind == "failed" else score
+    what, failed = f"trial {trial['trial']}, {kind}", trial["state"] == "failed"
+    if trial["trial"] == 0 and (trial["winner"] or failed):
+        what += " (as given)"
+    if failed:
+        score = None
     outcome = (trial["cause"] or "no score") if score is None else f"{score:.1f}"
     return {"series": kind, "x": x, "y": score, "tip": f"{what}: {outcome}; {settings_text(sweep, trial)}"}
 
 
 def _scatter(title: str, dots: list[Row], x: charts.Spec, y: str = "validation score") -> Chart:
-    note = "Trials without a score lie under the plot." * any(dot["y"] is None for dot in dots)
+    note = "Trials without a score lie under the plot." if any(dot["y"] is None for dot in dots) else ""
     return Chart(title, charts.scatter(dots, KINDS, x, charts.linear(y)), note)
+
+
+def _numeric_axis(name: str, label: str, values: set[float], dimension: Range | list[Any]) -> charts.Spec:
+    """A range is drawn on its own scale. A list is logarithmic if it is of rates, or spans two decades."""
+    low, high = min(values), max(values)
+    if isinstance(dimension, Range):
+        log, listed = dimension.log, False
+    else:
+        log, listed = name == "lr" or high >= 100 * low, len(values) <= 8
+    return charts.numeric(label, values, log and low > 0, listed)
 
 
 def against_parameters(sweep: NamedSweep, trials: list[Row], search: SearchSpec) -> Iterator[Chart]:
@@ -48,15 +62,11 @@ def against_parameters(sweep: NamedSweep, trials: list[Row], search: SearchSpec)
             for trial in trials
             if (value := setting(trial, name)) is not None
         ]
-        if not dots:  # this method does not read it
+        if not dots:  # this method does not read the parameter
             continue
         label, values = parameter_name(sweep, name).lower(), {dot["x"] for dot in dots}
         if all(map(is_number, values)):
-            low, high = min(values), max(values)
-            log = dimension.log if isinstance(dimension, Range) else name == "lr" or high >= 100 * low
-            x = charts.numeric(
-                label, values, log and low > 0, not isinstance(dimension, Range) and len(values) <= 8
-            )
+            x = _numeric_axis(name, label, values, dimension)
         else:
             dots = [dot | {"x": str(shown(dot["x"]))} for dot in dots]
             x = charts.nominal(label, sorted(dot["x"] for dot in dots))
@@ -75,9 +85,9 @@ def importances(sweep: NamedSweep, rows: list[Row], trials: list[Row]) -> Chart:
 def history(sweep: NamedSweep, trials: list[Row], search: SearchSpec) -> Chart:
     dots, best = [], None
     for trial in trials:
-        dots.append(dot := _dot(sweep, trial, trial["trial"], percent(trial["value"])))
+        dot = _dot(sweep, trial, trial["trial"], percent(trial["value"]))
         if trial["state"] == "complete" and dot["y"] is not None:
             best = dot["y"] if best is None else max(best, dot["y"])
-        dot["best"] = best
+        dots.append(dot | {"best": best})
     y = "mean validation score" if search.strategy == "joint" else "validation score"
     return _scatter("Search history", dots, charts.counting("trial", 0, trials[-1]["trial"]), y)

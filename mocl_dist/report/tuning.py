@@ -2,80 +2,101 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from mocl_dist.registry import Range
 from mocl_dist.report.budgets import budgets_table, tuned_alike
-from mocl_dist.report.model import Block, Cell, Number, Row, Table, count, grouped, listed, points
+from mocl_dist.report.model import (
+    Cell,
+    Number,
+    ReportBlock,
+    Row,
+    Table,
+    count,
+    grouped,
+    listed,
+    percent,
+    points,
+)
 from mocl_dist.report.naming import method_name
 from mocl_dist.report.parameters import is_number, parameter_name, setting, shown, space_of
 from mocl_dist.report.wording import legend, marked
-from mocl_dist.results.estimates import Estimate
+from mocl_dist.results.estimates import Estimate, Verdict
 from mocl_dist.results.statistics import NamedSweep
 from mocl_dist.spec import SearchSpec
 
-EDGE_SHARE = 0.05  # of a range's width, on the scale that it is sampled on
-OUTCOMES = {
-    "unfinished": "Whether tuning helped {method} is not known: some runs are missing.",
-    "no change": "Tuning left the test score of {method} unchanged.",
-    "one seed": "Tuning moved {method} by {change}, but one seed cannot tell that from noise.",
-    "within the noise": "Tuning moved {method} by {change}, which is within the noise.",
-    "helped": "Tuning helped {method}: {change}.",
-    "hurt": "Tuning hurt {method}: {change}.",
-    "likely helped": "Tuning likely helped {method}: {change}.",
-    "likely hurt": "Tuning likely hurt {method}: {change}.",
-}
+EDGE_SHARE = 0.05  # a value is at an edge if it is within this share of a range, on the range's own scale
+MOST_EDGES = 8  # the table of winners counts any further findings without listing them
+
+
+class Outcome(NamedTuple):
+    """How the effect of tuning reads in a table's cell, and as a sentence about {method} and {change}."""
+
+    cell: str
+    sentence: str
 
 
 def task_score(trial: Row, search: SearchSpec) -> float | None:
+    """Return a trial's validation score on its own task, in points."""
     value = trial["task_value" if search.strategy == "joint" else "value"]
-    return 100 * value if value is not None and math.isfinite(value) else None
+    return percent(value) if value is not None and math.isfinite(value) else None
 
 
 def edge(value: Any, dimension: Range | list[Any]) -> str | None:
-    """Where `value` lies, if a wider space might hold a better one."""
+    """Say where a value lies if a wider search space might hold a better one, or else return None."""
     if not is_number(value):
         return None
-    is_range = isinstance(dimension, Range)
-    ends = (dimension.low, dimension.high) if isinstance(dimension, Range) else dimension
-    low, high = min(ends), max(ends)
+    if isinstance(dimension, Range):
+        low, high, log, margin = dimension.low, dimension.high, dimension.log, EDGE_SHARE
+    else:
+        low, high, log, margin = min(dimension), max(dimension), False, 0
     if not low <= value <= high:
         return "outside"
     if not isinstance(dimension, Range) and len(dimension) < 3:  # every value would be at an edge
         return None
-    scale = math.log if isinstance(dimension, Range) and dimension.log else float
+    scale = math.log if log else float
     place = (scale(value) - scale(low)) / (scale(high) - scale(low))
-    margin = EDGE_SHARE * is_range
-    if place <= margin and low != 0:  # 0 switches a parameter off
+    if place <= margin and low != 0:  # 0 switches a parameter off, so there is nothing lower to try
         return "at the lower edge of"
     return "at the upper edge of" if place >= 1 - margin else None
 
 
 def _edges(sweep: NamedSweep, winner: Row) -> list[str]:
-    return [
-        f"{parameter_name(sweep, name)} {shown(value)} is {place} the space"
-        for name, dimension in space_of(sweep, winner).items()
-        if (place := edge(value := setting(winner, name), dimension))
-    ]
+    findings = []
+    for name, dimension in space_of(sweep, winner).items():
+        value = setting(winner, name)
+        if place := edge(value, dimension):
+            findings.append(f"{parameter_name(sweep, name)} {shown(value)} is {place} the space")
+    return findings
 
 
-def _outcome(sweep: NamedSweep, gain: Estimate | None) -> str:
+def _outcome(sweep: NamedSweep, gain: Estimate | None) -> Outcome:
     if gain is None:
-        return "unfinished"
-    direction = "helped" if gain.mean > 0 else "hurt"
-    words = {"identical": "no change", "within noise": "within the noise", "one seed": "one seed"}
-    return (words | {"clear": direction, "likely": f"likely {direction}"})[
-        gain.verdict(len(sweep.spec.methods))
-    ]
+        return Outcome("unfinished", "Whether tuning helped {method} is not known: some runs are missing.")
+    verdict = gain.verdict(len(sweep.spec.methods))
+    if verdict is Verdict.IDENTICAL:
+        return Outcome("no change", "Tuning left the test score of {method} unchanged.")
+    if verdict is Verdict.ONE_SEED:
+        return Outcome(
+            "one seed", "Tuning moved {method} by {change}, but one seed cannot tell that from noise."
+        )
+    if verdict is Verdict.WITHIN_NOISE:
+        return Outcome("within the noise", "Tuning moved {method} by {change}, which is within the noise.")
+    effect = "helped" if gain.mean > 0 else "hurt"
+    if verdict is Verdict.LIKELY:
+        effect = f"likely {effect}"
+    return Outcome(effect, "Tuning " + effect + " {method}: {change}.")
 
 
 def sentences(sweep: NamedSweep, search: SearchSpec) -> Iterator[str]:
-    """For each tuned method, on the order that it was tuned on; then any warning about the space."""
+    """Say whether tuning helped each method on the order it was tuned on, and warn of a narrow space."""
     yield from tuned_alike(sweep)
     for method in sweep.manifest.tuners:
         gain = sweep.tuning_gain(sweep.first_line(method, "tuned"), [1])
-        change = f"{points(gain, signed=True)} points on test" + " (order 1)" * (len(sweep.orders) > 1)
-        yield OUTCOMES[_outcome(sweep, gain)].format(method=method, change=change)
+        change = f"{points(gain, signed=True)} points on test"
+        if len(sweep.orders) > 1:
+            change += " (order 1)"
+        yield _outcome(sweep, gain).sentence.format(method=method, change=change)
     if search.strategy == "joint":
         yield "This is hindsight: the joint search saw every task at once."
     winners = [trial for trial in sweep.tables["trials"].to_pylist() if trial["winner"]]
@@ -84,61 +105,105 @@ def sentences(sweep: NamedSweep, search: SearchSpec) -> Iterator[str]:
         yield f"The winner lies at or beyond the edge of the space for {named}; a wider space may do better."
 
 
-def winners_table(sweep: NamedSweep, search: SearchSpec) -> Table:
-    spec, tuners = sweep.spec, sweep.manifest.tuners
-    several = len(tuners) > 1
+class _TaskSearch(NamedTuple):
+    """The search for one method's parameters on one task."""
+
+    method: str
+    task: str
+    trials: list[Row]
+    skipped: bool  # nothing in the space changes the task's training, so it has no study
+
+    @property
+    def winner(self) -> Row | None:
+        return next((trial for trial in self.trials if trial["winner"]), None)
+
+    @property
+    def given(self) -> Row | None:
+        return next((trial for trial in self.trials if trial["trial"] == 0), None)
+
+
+def _task_searches(sweep: NamedSweep, search: SearchSpec) -> Iterator[_TaskSearch]:
     studies = grouped(sweep.tables["trials"].to_pylist(), "method", "task")
     has_run = grouped(sweep.tables["runs"].to_pylist(), "method", "config")
-    pairs = [(method, task) for method in tuners for task in spec.orders[0]]
-    wanted = {"lr"} | {name for method, task in pairs for name in search.space.of(task, method)}
-    for method, task in pairs:
-        wanted |= spec.params.of(task, method).in_effect().keys() & {"prefix_length", "rank"}
-    parameters = [name for name in dict.fromkeys([*sweep.manifest.labels, *sorted(wanted)]) if name in wanted]
-    rows = []
+    for method in sweep.manifest.tuners:
+        # Tuned runs start only after the whole search, so by then no task is still waiting for its study.
+        is_over = (method, "tuned") in has_run
+        for task in sweep.spec.orders[0]:
+            trials = studies.get((method, task), [])
+            skipped = not trials and (is_over or not search.space.of(task, method))
+            yield _TaskSearch(method, task, trials, skipped)
+
+
+def _shown_parameters(sweep: NamedSweep, search: SearchSpec, searches: list[_TaskSearch]) -> list[str]:
+    """List the searched parameters, the learning rate and the module's size. Labelled ones come first."""
+    wanted = {"lr"}
+    for each in searches:
+        wanted |= search.space.of(each.task, each.method).keys()
+        wanted |= sweep.spec.params.of(each.task, each.method).in_effect().keys() & {"prefix_length", "rank"}
+    labels = sweep.manifest.labels
+    return [name for name in labels if name in wanted] + sorted(wanted - labels.keys())
+
+
+def _winner_cells(
+    sweep: NamedSweep, search: SearchSpec, each: _TaskSearch, parameters: list[str]
+) -> list[Cell]:
+    if each.skipped:
+        params = sweep.spec.params.of(each.task, each.method)
+        return [*(shown(getattr(params, name, None)) for name in parameters), "not searched", "", ""]
+    winner = each.winner
+    values = [shown(setting(winner, name)) if winner else Number(None) for name in parameters]
+    scores = [Number(task_score(trial, search) if trial else None) for trial in (winner, each.given)]
+    return [*values, *scores, count(len(each.trials))]
+
+
+def _winner_notes(sweep: NamedSweep, searches: list[_TaskSearch]) -> Iterator[str]:
+    yield "Validation scores chose the winners, and so flatter them. As given is trial 0."
+    if any(each.skipped for each in searches):
+        yield "A task is not searched when nothing in the space changes its training."
     at_edge: dict[str, list[str]] = {}
-    for method, task in pairs:
-        trials = studies.get((method, task), [])
-        winner = next((trial for trial in trials if trial["winner"]), None)
-        given = next((trial for trial in trials if trial["trial"] == 0), None)
-        row: list[Cell] = [method, task] if several else [task]
-        # Tuned runs follow the whole search, so a task that had no study then reads nothing of the space.
-        if not trials and ((method, "tuned") in has_run or not search.space.of(task, method)):
-            params = spec.params.of(task, method)
-            rows.append(
-                [*row, *(shown(getattr(params, name, None)) for name in parameters), "not searched", "", ""]
-            )
-            continue
-        row += [shown(setting(winner, name)) if winner else Number(None) for name in parameters]
-        row += [Number(task_score(trial, search) if trial else None) for trial in (winner, given)]
-        rows.append([*row, count(len(trials))])
-        for finding in _edges(sweep, winner) if winner else []:
-            at_edge.setdefault(finding, []).append(task + f" ({method})" * several)
-    notes = ["Validation scores chose the winners, and so flatter them. As given is trial 0."]
-    if any("not searched" in row for row in rows):
-        notes.append("A task is not searched when nothing in the space changes its training.")
+    for each in searches:
+        if winner := each.winner:
+            where = f"{each.task} ({each.method})" if len(sweep.manifest.tuners) > 1 else each.task
+            for finding in _edges(sweep, winner):
+                at_edge.setdefault(finding, []).append(where)
     findings = [f"{finding} for {', '.join(tasks)}." for finding, tasks in at_edge.items()]
-    notes += findings[:8] + [f"{len(findings) - 8} more winners are at an edge."] * (len(findings) > 8)
-    if untuned := [task for task in spec.tasks if task not in spec.orders[0]]:
-        notes.append(f"Not in order 1, and so not tuned: {', '.join(untuned)}.")
+    yield from findings[:MOST_EDGES]
+    if len(findings) > MOST_EDGES:
+        yield f"{len(findings) - MOST_EDGES} more winners are at an edge."
+    if untuned := [task for task in sweep.spec.tasks if task not in sweep.spec.orders[0]]:
+        yield f"Not in order 1, and so not tuned: {', '.join(untuned)}."
+
+
+def winners_table(sweep: NamedSweep, search: SearchSpec) -> Table:
+    searches = list(_task_searches(sweep, search))
+    parameters = _shown_parameters(sweep, search, searches)
+    several = len(sweep.manifest.tuners) > 1
+    rows: list[list[Cell]] = []
+    for each in searches:
+        names = [each.method, each.task] if several else [each.task]
+        rows.append([*names, *_winner_cells(sweep, search, each, parameters)])
+    keys = ["Method", "Task"] if several else ["Task"]
     columns = [
-        *["Method"] * several,
-        "Task",
+        *keys,
         *(parameter_name(sweep, name) for name in parameters),
         "Validation",
         "As given",
         "Trials",
     ]
-    return Table("Best parameters for each task", columns, rows, 1 + several, notes, name="winners")
+    notes = list(_winner_notes(sweep, searches))
+    return Table("Best parameters for each task", columns, rows, len(keys), notes, name="winners")
 
 
 def _gains_table(sweep: NamedSweep) -> Table:
-    spans = {"Order 1": [1]} | ({"All orders": list(sweep.orders)} if len(sweep.orders) > 1 else {})
+    spans = {"Order 1": [1]}
+    if len(sweep.orders) > 1:
+        spans["All orders"] = list(sweep.orders)
     rows: list[list[Cell]] = []
     for method in sweep.spec.methods:
         rows.append([method_name(sweep, method), sweep.manifest.tuned_by.get(method, "")])
         for orders in spans.values():
             gain = sweep.tuning_gain(sweep.first_line(method, "tuned"), orders)
-            rows[-1] += [marked(sweep, gain, "tuned", orders, signed=True), _outcome(sweep, gain)]
+            rows[-1] += [marked(sweep, gain, "tuned", orders, signed=True), _outcome(sweep, gain).cell]
     columns = ["Method", "Winners of", *(name for span in spans for name in (span, f"{span}: verdict"))]
     notes = [
         "Tuned less given, in points on the test rows, paired by order and seed.",
@@ -147,7 +212,7 @@ def _gains_table(sweep: NamedSweep) -> Table:
     return Table("What tuning changed", columns, rows, 1, notes, name="tuning-gains")
 
 
-def tuning(sweep: NamedSweep) -> list[Block]:
+def tuning(sweep: NamedSweep) -> list[ReportBlock]:
     search = sweep.spec.search
     if search is None:
         return []

@@ -5,25 +5,37 @@ from collections.abc import Hashable, Iterator, Sequence
 from mocl_dist.report import charts
 from mocl_dist.report.ablation import Effects
 from mocl_dist.report.model import Cell, Chart, Row, Table, listed, percent, points
-from mocl_dist.report.naming import is_ablation, line_cells, line_name, quoted, setting_name
+from mocl_dist.report.naming import is_ablation, is_compound, line_cells, line_name, quoted, setting_name
 from mocl_dist.report.overview import MOST_SERIES, is_crowded, method_styles
-from mocl_dist.report.wording import GAP_WORDS, all_pairs, average, forgetting, gap_note, legend, measure
+from mocl_dist.report.wording import (
+    CLAIM_ADVERBS,
+    GAP_WORDS,
+    all_pairs,
+    average,
+    forgetting,
+    gap_note,
+    legend,
+    measure,
+)
 from mocl_dist.results.comparisons import Entry, Ranking, rankings
+from mocl_dist.results.estimates import Estimate, Verdict
 from mocl_dist.results.statistics import NamedSweep
 
-MOST_LISTED = 60  # characters of names in a sentence; more are counted
+MOST_LISTED = 60  # a sentence counts its rivals instead of naming them if the names are longer than this
 
 
 class Standings:
-    """A ranking, as sentences, a table and a chart."""
+    """Presents a ranking as sentences, a table and a chart.
+
+    For a tuned ranking, `untuned` ranks the same methods with their given parameters.
+    """
 
     def __init__(
         self, ranking: Ranking, sweeps: Sequence[NamedSweep], untuned: Ranking | None = None
     ) -> None:
-        """`untuned` ranks the same lines as given."""
         self.ranking, self.sweeps, self.pairs, self.untuned = ranking, sweeps, ranking.pairs, untuned
         self.best, *others = ranking.entries
-        self.gaps = [(entry, self.best.sample.less(entry.sample)) for entry in others]
+        self.gaps = [(entry, self.best.score.less(entry.score)) for entry in others]
         self.effects = Effects(ranking, sweeps)
         self.setting = "task known" if ranking.task_known else "task unknown"
         if any(sweep.spec.search for sweep in sweeps):
@@ -33,55 +45,65 @@ class Standings:
         return line_name(entry.sweep, entry.line, self.sweeps)
 
     def _called(self, entry: Entry, beside: Entry | None = None) -> str:
-        """In a sentence. Beside another variant of its method, it is named by what differs."""
+        """Name an entry in a sentence. Beside another variant of its method, say only what differs."""
         if beside and beside.line.method == entry.line.method and is_ablation(self.sweeps):
             own, other = (line_cells(each.sweep, each.line, self.sweeps) for each in (entry, beside))
-            if len(changed := dict(each for each in own.items() if each not in other.items())) < len(own):
-                return f"the same with {listed([quoted(setting_name(*each)) for each in changed.items()])}"
+            changes = [
+                quoted(setting_name(column, value))
+                for column, value in own.items()
+                if other.get(column) != value
+            ]
+            if len(changes) < len(own):
+                return f"the same with {listed(changes)}"
         return quoted(self._name(entry))
 
     def lead(self) -> str:
+        """Write the report's first sentence: who is best, and by how much."""
+        subject = self._called(self.best)
         if not self.gaps:
-            return f"{self._called(self.best)} scores {points(self.best.sample.estimate)} ({self.setting})."
-        return self._lead(self.ranking.entries, f" ({self.setting})")
+            return f"{subject} scores {points(self.best.score.estimate)} ({self.setting})."
+        return self._lead(subject, self.ranking.entries, f" ({self.setting})")
 
-    def _lead(self, entries: Sequence[Entry], setting: str = "") -> str:
+    def _lead(self, subject: str, entries: Sequence[Entry], setting: str = "") -> str:
+        """Compare the first of `entries`, which the sentence calls `subject`, with the second."""
         best, second = entries[:2]
-        gap = best.sample.less(second.sample)
-        one, other, verdict = self._called(best), self._called(second, best), gap.verdict(self.pairs)
-        if (
-            not setting
-            and "“" in one
-            and (best.sweep, best.line.method) == (self.best.sweep, self.best.line.method)
-        ):
-            one = "it" if best.line.router == self.best.line.router else one
+        gap, other = best.score.less(second.score), self._called(second, best)
         if not gap.mean:
-            return f"{one} and {other} tie at {points(best.sample.estimate).figure}{setting}."
-        return f"{one} leads {other} by {points(gap)} points{setting}: {GAP_WORDS[verdict][0]}."
+            return f"{subject} and {other} tie at {points(best.score.estimate).figure}{setting}."
+        verdict = GAP_WORDS[gap.verdict(self.pairs)].in_sentence
+        return f"{subject} leads {other} by {points(gap)} points{setting}: {verdict}."
+
+    def _further_lead(self, entries: Sequence[Entry]) -> str:
+        """Give the lead among other entries. If the same one wins, "it" replaces a name of several parts."""
+        first, best = entries[0], self.best
+        is_same = first.sweep is best.sweep and first.line._replace(config=best.line.config) == best.line
+        subject = "it" if is_same and is_compound(self._name(first)) else self._called(first)
+        return self._lead(subject, entries)
 
     def _ahead(self) -> str:
-        """Of those after the second."""
-        names: dict[str, list[str]] = {"clear": [], "likely": []}
+        """Say which entries after the runner-up the best one beats."""
+        beaten: dict[Verdict, list[str]] = {verdict: [] for verdict in CLAIM_ADVERBS}
         for entry, gap in self.gaps[1:]:
-            names.get(gap.verdict(self.pairs), []).append(self._called(entry))
-        is_short = len("".join(names["clear"] + names["likely"])) <= MOST_LISTED
+            if (verdict := gap.verdict(self.pairs)) in beaten:
+                beaten[verdict].append(self._called(entry))
+        is_short = sum(len(name) for names in beaten.values() for name in names) <= MOST_LISTED
         claims = [
-            f"{adverb} ahead of {listed(each) if is_short else len(each)}"
-            for adverb, each in zip(("clearly", "likely"), names.values(), strict=True)
-            if each
+            f"{CLAIM_ADVERBS[verdict]} ahead of {listed(names) if is_short else len(names)}"
+            for verdict, names in beaten.items()
+            if names
         ]
         subject = "It is" if is_short else f"Of the other {len(self.gaps) - 1}, it is"
         return f"{subject} {', and '.join(claims)}." if claims else ""
 
     def details(self) -> Iterator[str]:
-        """What `lead` leaves open."""
+        """Yield the sentences after the lead: how sure it is, and who wins under other conditions."""
         if not self.gaps:
             return
         gap = self.gaps[0][1]
         verdict, among_all = gap.verdict(self.pairs), points(gap, comparisons=self.pairs).interval.strip()
-        if verdict == "likely":
+        if verdict is Verdict.LIKELY:
             yield f"Allowing for all {self.pairs:,} pairs, that is {among_all}; more seeds would settle it."
-        elif verdict == "clear" and self.pairs > 1:
+        elif verdict is Verdict.CLEAR and self.pairs > 1:
             yield f"That holds when allowing for all {self.pairs:,} pairs ({among_all})."
         elif gap.seed_error is None and gap.row_error:
             yield f"The test rows alone give that lead ± {100 * gap.row_margin():.1f}."
@@ -91,66 +113,87 @@ class Standings:
             each for each in entries if not each.sweep.manifest.methods[each.line.method].keeps_old_data
         ]
         if len(without) > 1 and without[:2] != entries[:2]:
-            yield f"Without old data, {self._lead(without)}"
+            yield f"Without old data, {self._further_lead(without)}"
         if self.untuned and len(self.untuned.entries) > 1:
-            yield f"Without tuning, {self._lead(self.untuned.entries)}"
+            yield f"Without tuning, {self._further_lead(self.untuned.entries)}"
+
+    def _block_name(self, stem: str) -> str:
+        return stem if self.ranking.task_known else f"{stem}-unknown"
 
     def table(self) -> Table:
         entries, sweeps = self.ranking.entries, self.sweeps
-        forgets = self.ranking.task_known and any(entry.sweep.transfer_orders for entry in entries)
         gaps = [None, *(gap for _, gap in self.gaps)]
+        optional: dict[str, list[Cell]] = {}
+        if self.ranking.task_known and any(entry.sweep.transfer_orders for entry in entries):
+            optional["Forgetting"] = [forgetting(entry.sweep, entry.line) for entry in entries]
         wide = all_pairs(gaps, self.pairs)
+        optional |= wide
         rows: list[list[Cell]] = [
             [
                 *line_cells(entry.sweep, entry.line, sweeps).values(),
                 average(entry.sweep, entry.line),
-                *((points(gap), GAP_WORDS[gap.verdict(self.pairs)][1]) if gap else ("", "best")),
-                *[forgetting(entry.sweep, entry.line)] * forgets,
-                *(each[place] for each in wide.values()),
+                points(gap) if gap else "",
+                GAP_WORDS[gap.verdict(self.pairs)].behind if gap else "best",
+                *(cells[place] for cells in optional.values()),
             ]
             for place, (entry, gap) in enumerate(zip(entries, gaps, strict=True))
         ]
         keys = list(line_cells(self.best.sweep, self.best.line, sweeps))
-        columns = [*keys, "Score", "Behind", "Verdict", *["Forgetting"] * forgets, *wide]
-        notes = [measure([(entry.sweep, entry.line) for entry in entries]), *gap_note(wide)]
-        name = "ranking" + "-unknown" * (not self.ranking.task_known)
-        notes += legend(sweeps, rows)
-        return Table(f"Ranking: {self.setting}", columns, rows, len(keys), notes, name=name, ranked=True)
+        lines = [(entry.sweep, entry.line) for entry in entries]
+        return Table(
+            f"Ranking: {self.setting}",
+            [*keys, "Score", "Behind", "Verdict", *optional],
+            rows,
+            keys=len(keys),
+            notes=[measure(lines), *gap_note(wide), *legend(sweeps, rows)],
+            name=self._block_name("ranking"),
+            ranked=True,
+            optional_columns=len(optional),
+        )
 
-    def chart(self) -> Chart:
-        rows: list[Row] = [
-            {"series": self._name(self.best), "x": 0, "y": self._name(self.best), "tip": "the best"}
-        ]
-        for entry, gap in self.gaps[:MOST_SERIES]:
-            mean, alone = -100 * gap.mean, 100 * (gap.total_margin() or gap.row_margin())
-            row = {"series": self._name(entry), "x": mean, "y": self._name(entry)}
-            row |= {
-                "low": mean - alone,
-                "high": mean + alone,
-                "tip": f"{points(gap)} behind",
-            }
-            if among_all := percent(gap.total_margin(self.pairs)):
-                row |= {"outer_low": mean - among_all, "outer_high": mean + among_all}
-            rows.append(row)
-        # With few seeds the thin bars can be far wider than any gap, so they may run off the plot.
-        low, high = min(row.get("low", 0) for row in rows), max(row.get("high", 0) for row in rows)
-        room = 0.15 * (high - low) or 1
-        x = charts.linear("difference from the best, in points", domain=[low - room, high + room], padding=0)
+    def _bar(self, entry: Entry, gap: Estimate) -> Row:
+        """Return the chart's row for an entry, with one interval for this pair and one for all pairs."""
+        name, mean = self._name(entry), -100 * gap.mean
+        alone = 100 * (gap.total_margin() or gap.row_margin())
+        row = {"series": name, "x": mean, "y": name, "low": mean - alone, "high": mean + alone}
+        row["tip"] = f"{points(gap)} behind"
+        if among_all := percent(gap.total_margin(self.pairs)):
+            row |= {"outer_low": mean - among_all, "outer_high": mean + among_all}
+        return row
+
+    def _chart_note(self) -> str:
         if all(gap.seed_error is None for _, gap in self.gaps):
             note = "Bars are 95% intervals over the test rows alone."
         else:
             note = "A gap is noise if its bar reaches 0."
-            note += f" Thick bars are for one pair, thin ones for all {self.pairs:,}." * (self.pairs > 1)
-        note += f" Showing the best {len(rows)} of {len(self.gaps) + 1}." * (len(rows) <= len(self.gaps))
+            if self.pairs > 1:
+                note += f" Thick bars are for one pair, thin ones for all {self.pairs:,}."
+        if len(self.gaps) > MOST_SERIES:
+            note += f" Showing the best {MOST_SERIES + 1} of {len(self.gaps) + 1}."
+        return note
+
+    def chart(self) -> Chart:
+        best = self._name(self.best)
+        rows: list[Row] = [{"series": best, "x": 0, "y": best, "tip": "the best"}]
+        rows += [self._bar(entry, gap) for entry, gap in self.gaps[:MOST_SERIES]]
+        # With few seeds the thin bars can be far wider than any gap, so the axis fits only the thick ones.
+        low, high = min(row.get("low", 0) for row in rows), max(row.get("high", 0) for row in rows)
+        room = 0.15 * (high - low) or 1
+        x = charts.linear("difference from the best, in points", domain=[low - room, high + room], padding=0)
         styles = method_styles(self.sweeps)
-        if is_crowded(self.sweeps):  # no other chart shares these colours
+        if is_crowded(
+            self.sweeps
+        ):  # each variant has its own charts then, so colours would match none of them
             styles = dict.fromkeys(styles, charts.Style(charts.BLUE))
         figure = charts.intervals(rows, styles, x, gaps=True)
-        return Chart("Gap to the best", figure, note, "gap" + "-unknown" * (not self.ranking.task_known))
+        return Chart("Gap to the best", figure, self._chart_note(), self._block_name("gap"))
 
 
 def leading(sweeps: Sequence[NamedSweep]) -> list[Standings]:
-    """Where lines are ranked both tuned and as given, the second ranking gets one sentence in the first."""
+    """Return the standings to report, the most informative first.
+
+    If lines are ranked both tuned and as given, the untuned ranking becomes one sentence of the tuned one.
+    """
     groups: dict[Hashable, list[Ranking]] = {}
     for ranking in rankings(sweeps):
         groups.setdefault(ranking.question, []).append(ranking)

@@ -1,10 +1,11 @@
-"""How scores, gaps and their marks read, wherever they appear."""
+"""The wording and footnote marks of scores and their differences, which all sections share."""
 
 from collections.abc import Iterable, Sequence
 from statistics import fmean
+from typing import NamedTuple
 
 from mocl_dist.report.model import HINDSIGHT, NOT_COMPARABLE, TRIVIAL, Cell, Number, listed, percent, points
-from mocl_dist.results.estimates import Estimate, whole_mean
+from mocl_dist.results.estimates import Estimate, Verdict, whole_mean
 from mocl_dist.results.statistics import Line, NamedSweep
 
 METRIC_NAMES = {
@@ -14,40 +15,59 @@ METRIC_NAMES = {
     "exact_match": "exact match",
     "mixed": "each task's own metric",
 }
-# A verdict in a sentence, on a line that is behind, and on a lead.
-GAP_WORDS = {
-    "clear": ("more than noise", "clearly behind", "clear"),
-    "likely": ("likely more than noise", "likely behind", "likely"),
-    "within noise": ("within the noise", "within noise", "within noise"),
-    "one seed": ("one seed cannot tell that from noise", "needs more seeds", "needs more seeds"),
-    "identical": ("a tie", "identical", "identical"),
-}
+BARS_NOTE = "Bars are 95% intervals over seeds and test rows."
 Lines = Sequence[tuple[NamedSweep, Line]]
 
 
+class GapWords(NamedTuple):
+    """How a verdict reads in each place that shows it."""
+
+    in_sentence: str
+    behind: str  # in a ranking, beside a line that trails the best
+    ahead: str  # in the table of an ablation's effects, beside a lead
+
+
+GAP_WORDS = {
+    Verdict.CLEAR: GapWords("more than noise", "clearly behind", "clear"),
+    Verdict.LIKELY: GapWords("likely more than noise", "likely behind", "likely"),
+    Verdict.WITHIN_NOISE: GapWords("within the noise", "within noise", "within noise"),
+    Verdict.ONE_SEED: GapWords(
+        "one seed cannot tell that from noise", "needs more seeds", "needs more seeds"
+    ),
+    Verdict.IDENTICAL: GapWords("a tie", "identical", "identical"),
+}
+# The verdicts that are strong enough to claim a lead, the stronger first.
+CLAIM_ADVERBS = {Verdict.CLEAR: "clearly", Verdict.LIKELY: "likely"}
+
+
 def shown_config(sweep: NamedSweep) -> str:
-    """Tuned, once any tuned line has finished."""
+    """Choose the runs to show: "tuned" once any tuned line has finished, and "given" until then."""
     return "tuned" if any(line.config == "tuned" and sweep.final(line) for line in sweep.lines) else "given"
 
 
 def all_pairs(gaps: Sequence[Estimate | None], pairs: int) -> dict[str, list[Cell]]:
-    """The column of the margins that allow for the number of comparisons, if they differ from a pair's."""
+    """Return {heading: cells} for a column of the margins that allow for all `pairs` comparisons.
+
+    The result is empty if there is only one pair, or if no gap has a margin.
+    """
     margins = [percent(gap.total_margin(pairs)) if gap else None for gap in gaps]
     cells: list[Cell] = ["" if margin is None else Number(margin) for margin in margins]
     return {f"± for {pairs:,} pairs": cells} if pairs > 1 and any(cells) else {}
 
 
 def gap_note(column: dict[str, list[Cell]]) -> list[str]:
+    """Explain the column that `all_pairs` made, if it made one."""
     note = (
         "Differences are paired. A likely one exceeds its own ±, and a clear one that for all pairs at once."
     )
-    return [note] * len(column)
+    return [note] if column else []
 
 
 def marked(
     sweep: NamedSweep, estimate: Estimate | None, config: str, orders: Iterable[int], signed: bool = False
 ) -> Number:
-    return points(estimate, HINDSIGHT * sweep.is_hindsight(config, orders), signed)
+    """Show an estimate in points, marked if its runs were tuned with hindsight."""
+    return points(estimate, HINDSIGHT if sweep.is_hindsight(config, orders) else "", signed)
 
 
 def is_trivial(
@@ -67,35 +87,41 @@ def average(
     metric: str | None = None,
     task: str | None = None,
 ) -> Number:
+    """Show a line's final score with its marks. By default it is the mean over all orders and tasks."""
     orders = [order] if order else list(sweep.orders)
     score = sweep.average(line, orders, metric, task)
-    trivial = metric != "routing" and is_trivial(sweep, score, orders, task)
-    return points(score, HINDSIGHT * sweep.is_hindsight(line.config, orders) + TRIVIAL * trivial)
+    marks = HINDSIGHT if sweep.is_hindsight(line.config, orders) else ""
+    if metric != "routing" and is_trivial(sweep, score, orders, task):
+        marks += TRIVIAL
+    return points(score, marks)
 
 
 def forgetting(sweep: NamedSweep, line: Line) -> Cell:
-    """Routers are scored only after the last task, so they have none."""
-    if line.router != "known" or not sweep.transfer_orders:
+    """Show a line's forgetting. It is blank for a router, which is scored only after the last task."""
+    if not line.task_known or not sweep.transfer_orders:
         return ""
     return marked(sweep, sweep.forgetting(line), line.config, sweep.transfer_orders)
 
 
 def measure(lines: Lines) -> str:
-    names = dict.fromkeys(METRIC_NAMES.get(name := sweep.metric("known"), name) for sweep, _ in lines)
-    what = listed(list(names))
+    """Write the note that says what these lines' scores and intervals measure."""
+    metrics = [sweep.metric("known") for sweep, _ in lines]
+    what = listed(list(dict.fromkeys(METRIC_NAMES.get(metric, metric) for metric in metrics)))
     if any(sweep.metric(line.router) == "strict" for sweep, line in lines):
         what += " (strict under a router: task and label both right)"
     seeds = sorted({len(sweep.spec.seeds) for sweep, _ in lines})
-    spread = f"± is the 95% interval over {' or '.join(map(str, seeds))} seeds and the test rows."
-    return f"Mean test score after the last task, in points of {what}. " + (
-        spread if seeds != [1] else "One seed gives no interval."
-    )
+    if seeds == [1]:
+        spread = "One seed gives no interval."
+    else:
+        spread = f"± is the 95% interval over {' or '.join(map(str, seeds))} seeds and the test rows."
+    return f"Mean test score after the last task, in points of {what}. {spread}"
 
 
 def legend(sweeps: Iterable[NamedSweep], rows: Iterable[Iterable[Cell]]) -> list[str]:
-    """What the marks and gaps in these rows mean."""
+    """Write a note for each footnote mark in these rows, and one if any figure is missing."""
     numbers = [cell for row in rows for cell in row if isinstance(cell, Number)]
-    marks, notes = "".join(number.marks for number in numbers), []
+    marks = {mark for number in numbers for mark in number.marks}
+    notes = []
     if HINDSIGHT in marks and any(sweep.is_hindsight("tuned", [1]) for sweep in sweeps):
         notes.append(f"{HINDSIGHT} Hindsight: the joint search saw every task at once.")
     elif HINDSIGHT in marks:

@@ -1,21 +1,36 @@
-"""A figure and its error, which comes from the seeds that were run and the test rows that were drawn."""
+"""Mean scores and their errors, which come from the random seeds and from the choice of test rows."""
 
 import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
 from functools import cache, cached_property
 from statistics import NormalDist, fmean
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 CONFIDENCE = 0.95
-Verdict = Literal["clear", "likely", "within noise", "one seed", "identical"]
+# Means are rounded to this many decimals before they are compared, so that the order of a sum cannot matter.
+DECIMALS = 12
+
+
+class Verdict(StrEnum):
+    """Whether a difference of scores is more than noise. The `comparisons` table stores the values."""
+
+    CLEAR = "clear"  # it exceeds the margin that allows for every comparison made
+    LIKELY = "likely"  # it would be clear if it were the only comparison
+    WITHIN_NOISE = "within noise"
+    ONE_SEED = "one seed"  # it exceeds the test rows' margin, but the error over seeds is unknown
+    IDENTICAL = "identical"
 
 
 @cache
 def _quantile(comparisons: int, degrees: int | None = None) -> float:
-    """Of Student's t, or of the normal without `degrees`. Bonferroni's rule shares out the 5%."""
+    """Return the two-sided critical value of Student's t, or of the normal if `degrees` is None.
+
+    Bonferroni's correction divides the error rate among the comparisons.
+    """
     level = 1 - (1 - CONFIDENCE) / 2 / comparisons
     if degrees is None:
         return NormalDist().inv_cdf(level)
@@ -25,66 +40,76 @@ def _quantile(comparisons: int, degrees: int | None = None) -> float:
 
 
 class Estimate(NamedTuple):
-    """The errors are standard errors. A margin is half an interval's width."""
+    """A mean with its standard errors over seeds and over test rows.
+
+    A margin is half the width of a 95% confidence interval.
+    """
 
     mean: float
-    seed_error: float | None  # one seed gives none
+    seed_error: float | None  # None if there is only one seed
     seeds: int
     row_error: float = 0.0
 
     @property
     def margin(self) -> float | None:
-        """Over the seeds alone."""
+        """The margin over the seeds alone, without the error of the test rows."""
         return self._replace(row_error=0.0).total_margin()
 
     def row_margin(self, comparisons: int = 1) -> float:
         return _quantile(comparisons) * self.row_error
 
     def total_margin(self, comparisons: int = 1) -> float | None:
-        """Banerjee's sum, in which each source keeps its own quantile.
+        """Return the margin over both seeds and test rows, or None if there is only one seed.
 
-        Welch's pooled degrees of freedom give narrower intervals, but with three seeds they cover too little.
+        This is Banerjee's sum, in which each source of error keeps its own quantile. Welch's pooled degrees
+        of freedom give narrower intervals, but with three seeds those miss the true mean too often.
         """
         if self.seed_error is None:
             return None
-        return math.hypot(
-            _quantile(comparisons, self.seeds - 1) * self.seed_error, self.row_margin(comparisons)
-        )
+        seed_margin = _quantile(comparisons, self.seeds - 1) * self.seed_error
+        return math.hypot(seed_margin, self.row_margin(comparisons))
 
     def bounds(self, margin: float | None) -> tuple[float, float] | tuple[None, None]:
         return (None, None) if margin is None else (self.mean - margin, self.mean + margin)
 
     def verdict(self, comparisons: int = 1) -> Verdict:
-        """Of a difference. A likely one would be clear, had it been the only comparison."""
+        """Judge whether this difference is more than noise, given how many comparisons are made."""
         size, alone, among_all = abs(self.mean), self.total_margin(), self.total_margin(comparisons)
         if not (size or self.seed_error or self.row_error):
-            return "identical"
+            return Verdict.IDENTICAL
         if alone is None or among_all is None:
-            return "one seed" if size > self.row_margin() else "within noise"
-        return "clear" if size > among_all else "likely" if size > alone else "within noise"
+            return Verdict.ONE_SEED if size > self.row_margin() else Verdict.WITHIN_NOISE
+        if size > among_all:
+            return Verdict.CLEAR
+        return Verdict.LIKELY if size > alone else Verdict.WITHIN_NOISE
 
 
 def whole_mean(values: Iterable[float | None]) -> float | None:
+    """Return the mean, or None if there are no values or any of them is missing."""
     expected = list(values)
     present = [value for value in expected if value is not None]
     return fmean(present) if present and len(present) == len(expected) else None
 
 
 def over_seeds(values: Iterable[float]) -> Estimate:
+    """Estimate a mean and its standard error from one value for each seed."""
     values = list(values)
     mean, count = fmean(values), len(values)
-    spread = math.dist(values, [mean] * count) if len(set(values)) > 1 else 0.0  # exact, when all agree
-    return Estimate(mean, spread / math.sqrt(count * (count - 1)) if count > 1 else None, count)
+    if count == 1:
+        return Estimate(mean, None, count)
+    # Equal values must have an error of exactly 0, even if rounding moved their mean.
+    spread = math.dist(values, [mean] * count) if len(set(values)) > 1 else 0.0
+    return Estimate(mean, spread / math.sqrt(count * (count - 1)), count)
 
 
 @dataclass(frozen=True)
-class Sample:
-    """A mean of scores, kept by seed and by test row, so that a difference of two is paired by both."""
+class MeanScore:
+    """A mean of scores that keeps each seed's and test row's part, so that differences can be paired."""
 
     by_seed: Mapping[int, float]
-    # By set of test rows: how far each row moves the figure. Their squares sum to its variance.
+    # For each set of test rows, how far each row moves the mean. The squares sum to the mean's variance.
     by_row: Mapping[Hashable, np.ndarray]
-    # How far one more row could move it. Without that, a few rows that all agree would show no error.
+    # How far one more row could move the mean. Without this, a few rows that all agree would show no error.
     one_row: Mapping[Hashable, float] = field(default_factory=dict)
 
     @cached_property
@@ -93,36 +118,38 @@ class Sample:
         unseen = sum(weight**2 for weight in self.one_row.values())
         return over_seeds(self.by_seed.values())._replace(row_error=math.sqrt(seen + unseen))
 
-    def less(self, other: "Sample") -> Estimate:
+    def less(self, other: "MeanScore") -> Estimate:
+        """Subtract `other`, pairing by test row and by seed wherever the two scores share them."""
         by_row = {
             rows: self.by_row.get(rows, np.zeros(1)) - other.by_row.get(rows, np.zeros(1))
             for rows in {**self.by_row, **other.by_row}
         }
         weights = {**self.one_row, **other.one_row}
         one_row = {rows: weight for rows, weight in weights.items() if by_row[rows].any()}
-        # Rounded, so that equal means summed in another order cannot pass for a difference.
         if self.by_seed.keys() == other.by_seed.keys():
-            by_seed = {seed: round(value - other.by_seed[seed], 12) for seed, value in self.by_seed.items()}
-            return Sample(by_seed, by_row, one_row).estimate
+            by_seed = {
+                seed: round(value - other.by_seed[seed], DECIMALS) for seed, value in self.by_seed.items()
+            }
+            return MeanScore(by_seed, by_row, one_row).estimate
         ours, theirs = self.estimate, other.estimate
         errors = [each.seed_error for each in (ours, theirs) if each.seed_error is not None]
         return Estimate(
-            round(ours.mean - theirs.mean, 12),
+            round(ours.mean - theirs.mean, DECIMALS),
             math.hypot(*errors) if len(errors) == 2 else None,
             min(ours.seeds, theirs.seeds),
-            Sample(self.by_seed, by_row, one_row).estimate.row_error,
+            MeanScore(self.by_seed, by_row, one_row).estimate.row_error,
         )
 
 
-def mean_of(samples: Sequence[Sample]) -> Sample:
-    """They must have the same seeds."""
+def mean_of(scores: Sequence[MeanScore]) -> MeanScore:
+    """Average scores that were all measured with the same seeds."""
 
     def means(parts: list[Mapping[Any, Any]]) -> dict[Any, Any]:
         keys = dict.fromkeys(key for part in parts for key in part)
         return {key: sum(part.get(key, 0) for part in parts) / len(parts) for key in keys}
 
-    return Sample(
-        means([each.by_seed for each in samples]),
-        means([each.by_row for each in samples]),
-        means([each.one_row for each in samples]),
+    return MeanScore(
+        means([each.by_seed for each in scores]),
+        means([each.by_row for each in scores]),
+        means([each.one_row for each in scores]),
     )

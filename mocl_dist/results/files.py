@@ -37,6 +37,10 @@ def read_manifest(folder: Folder) -> Manifest:
         fields = json.loads(text)
         if fields["format"] > FORMAT:
             raise InputError(f"{folder}: written in format {fields['format']}; upgrade mocl_dist to read it")
+        # Earlier releases recorded this only in the wording of the differences.
+        fields.setdefault(
+            "row_counts_differ", any(" rows, not " in each for each in fields.get("differences", []))
+        )
         return Manifest.model_validate(fields)
     except (ValueError, KeyError, TypeError):
         raise InputError(

@@ -1,4 +1,7 @@
-"""How far each test row moves a score. That gives what a bootstrap of the rows would, without resampling."""
+"""How far each test row moves a score.
+
+This gives the error that a bootstrap over the rows would find, without any resampling.
+"""
 
 import math
 from itertools import pairwise
@@ -12,7 +15,10 @@ SCORED_BY = ("method", "config", "router", "order", "seed", "task")
 
 
 def by_score(predictions: pa.Table) -> dict[tuple[Any, ...], pa.Table]:
-    """The rows behind each final score. They are written together, so slicing spares a sort of millions."""
+    """Split the predictions into the rows behind each final score, keyed by the `SCORED_BY` columns.
+
+    A score's rows are written next to each other, so slicing finds them without sorting millions of rows.
+    """
     if not len(predictions):
         return {}
     keys = predictions.select(SCORED_BY)
@@ -26,18 +32,22 @@ def by_score(predictions: pa.Table) -> dict[tuple[Any, ...], pa.Table]:
 
 
 def influence(rows: pa.Table, metric: str, own_metric: str) -> np.ndarray:
-    """`metric` is the task's own, "strict" or "routing". The squares sum to the score's variance."""
-    counts = np.ones(len(rows), bool)
+    """Return how far each row moves the score. The squares sum to the score's variance.
+
+    `metric` is "strict", "routing", or the same as `own_metric`, which is the task's own.
+    """
+    # Under the strict and routing metrics, only a row that was routed to its own task earns anything.
+    eligible = np.ones(len(rows), bool)
     if metric != own_metric:
-        counts = _equal(rows["routed_task"], rows["task"])
+        eligible = _equal(rows["routed_task"], rows["task"])
     if metric == "routing":
-        values = counts.astype(float)
+        values = eligible.astype(float)
     elif "score" in rows.column_names and not rows["score"].null_count:
-        values = rows["score"].to_numpy() * counts
+        values = np.where(eligible, rows["score"].to_numpy(), 0.0)
     elif own_metric in ("macro_f1", "weighted_f1"):
-        values = _f1_influence(rows, counts, weighted=own_metric == "weighted_f1")
-    else:  # exact for accuracy, and a stand-in for a plugin's metric that scores no single row
-        values = (_equal(rows["label"], rows["prediction"]) & counts).astype(float)
+        values = _f1_influence(rows, eligible, weighted=own_metric == "weighted_f1")
+    else:  # This is exact for accuracy. It approximates a plugin's metric that has no score for each row.
+        values = (_equal(rows["label"], rows["prediction"]) & eligible).astype(float)
     return (values - values.mean()) / math.sqrt(max(1, len(rows) * (len(rows) - 1)))
 
 
@@ -45,12 +55,13 @@ def _equal(one: pa.ChunkedArray, other: pa.ChunkedArray) -> np.ndarray:
     return pc.equal(one, other).fill_null(False).to_numpy()
 
 
-def _f1_influence(rows: pa.Table, counts: np.ndarray, weighted: bool) -> np.ndarray:
-    """The derivative of the mean F1 by each row's weight, where F1 = 2 hits / (labelled + predicted)."""
+def _f1_influence(rows: pa.Table, eligible: np.ndarray, weighted: bool) -> np.ndarray:
+    """Differentiate the mean F1 by each row's weight, where F1 = 2 hits / (labelled + predicted)."""
     classes = pc.unique(rows["label"])
-    none = len(classes)  # a prediction that is no row's label
+    none = len(classes)  # the index for a prediction that matches none of the labels
     labels = pc.index_in(rows["label"], classes).to_numpy()
-    predicted = np.where(counts, pc.index_in(rows["prediction"], classes).fill_null(none).to_numpy(), none)
+    predicted = pc.index_in(rows["prediction"], classes).fill_null(none).to_numpy()
+    predicted = np.where(eligible, predicted, none)
     right = labels == predicted
 
     def share(indices: np.ndarray) -> np.ndarray:
@@ -59,5 +70,6 @@ def _f1_influence(rows: pa.Table, counts: np.ndarray, weighted: bool) -> np.ndar
     total = np.maximum(share(labels) + share(predicted), 1e-12)
     f1 = 2 * share(labels[right]) / total
     slope = (share(labels) if weighted else np.full(none + 1, 1 / none)) / total
-    values = slope[labels] * (2 * right - f1[labels]) - slope[predicted] * f1[predicted]
-    return values + f1[labels] * weighted
+    values = slope[labels] * (np.where(right, 2, 0) - f1[labels]) - slope[predicted] * f1[predicted]
+    # In weighted F1, a row also adds to the weight of its own class.
+    return values + f1[labels] if weighted else values

@@ -59,6 +59,7 @@ class Manifest(BaseModel):
     prompt_rule: int | None = None  # of `Rendering`; releases up to 874e50b did not record it
     methods: dict[str, MethodTraits] = FIRST_RELEASE
     differences: list[str] = []  # from the settings of `spec.published`; any makes it not comparable
+    row_counts_differ: bool = False  # whether any of the differences is about the sizes of the sources
     # {method: the method whose winners its "tuned" runs use}
     tuned_by: dict[str, str] = {}
     labels: dict[str, str] = Field(default_factory=built_in_labels)  # of parameters, for the report

@@ -1,15 +1,19 @@
-"""Averages, transfer and forgetting. Whatever rests on a missing score is None, never a partial mean."""
+"""A sweep's average scores, transfer and forgetting.
+
+A figure that depends on a missing score is None. It is never a mean of the scores that happen to exist.
+"""
 
 import math
 import re
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from mocl_dist.results.estimates import Estimate, Sample, whole_mean
+from mocl_dist.results.estimates import Estimate, MeanScore, whole_mean
 from mocl_dist.results.influence import by_score, influence
 from mocl_dist.results.manifest import Manifest
 
@@ -17,14 +21,20 @@ Tables = Mapping[str, pa.Table]
 
 
 class Line(NamedTuple):
-    """One line of the results: the runs of every order and seed, scored one way."""
+    """One line of the results: a method's runs over every order and seed, scored with one router."""
 
     method: str
     config: str
     router: str
 
+    @property
+    def task_known(self) -> bool:
+        """Whether the model is told each test row's task, so that no router has to guess it."""
+        return self.router == "known"
 
-Pick = Callable[[int, int], Iterable[tuple[int, str]]]  # a run's order and seed -> its (after, task) scores
+
+# Given a run's order and seed, this names the scores to average: each is (tasks learnt, task scored).
+Pick = Callable[[int, int], Iterable[tuple[int, str]]]
 
 
 def names_are_ambiguous(manifest: Manifest) -> bool:
@@ -34,14 +44,18 @@ def names_are_ambiguous(manifest: Manifest) -> bool:
     return len(names) > 1 and (numbered or len(set(names)) == 1)
 
 
-def difference(one: Sample | None, other: Sample | None) -> Estimate | None:
+def difference(one: MeanScore | None, other: MeanScore | None) -> Estimate | None:
     return one.less(other) if one and other else None
 
 
 class NamedSweep:
-    """A sweep's tables, read against what its file says that they should hold.
+    """One sweep's tables, with the statistics that are computed from them.
 
-    It keeps what it has computed, so make one and hand it to the page, the terminal and `comparisons`.
+    The manifest says which runs to expect, so missing ones are noticed. Results are cached, so make one
+    instance and share it between the page, the terminal and the `comparisons` table.
+
+    `name` tells the sweep from the others in a report, and is a variant's name or a folder's. `axes` holds a
+    variant's value on each axis, spelt as in its name.
     """
 
     def __init__(
@@ -51,10 +65,6 @@ class NamedSweep:
         name: str | None = None,
         axes: Mapping[str, str] | None = None,
     ) -> None:
-        """`name` tells it from the others in a report: it is a variant's name, or a folder's.
-
-        `axes` holds a variant's value on each axis, as its name spells them.
-        """
         self.tables, self.manifest, self.name = tables, manifest, name or manifest.spec.name
         self.axes = dict(axes or {})
         self.spec = spec = manifest.spec
@@ -77,29 +87,35 @@ class NamedSweep:
 
     @cached_property
     def predictions(self) -> dict[tuple[Any, ...], pa.Table]:
-        """By a line's fields, order, seed and task. An unfinished sweep has none."""
+        """The predictions, keyed by (method, config, router, order, seed, task).
+
+        This is empty until the sweep has finished.
+        """
         return by_score(self.tables["predictions"])
 
     def lines_of(self, method: str, config: str) -> list[Line]:
         return [each for each in self.lines if (each.method, each.config) == (method, config)]
 
     def first_line(self, method: str, config: str) -> Line:
-        """With the task known, for every method that can be told the task."""
+        """Return the method's main line, which has the task known if the method can be told the task."""
         return self.lines_of(method, config)[0]
 
     def metric(self, router: str) -> str:
-        """What the headline measures. "mixed" is a mean of each task's own metric."""
+        """Name the headline metric under this router. "mixed" means that each task uses its own."""
         if self.strict and router != "known":
             return "strict"
         own = {task.metric for task in self.spec.tasks.values()}
         return own.pop() if len(own) == 1 else "mixed"
 
     def measure(self, router: str) -> Hashable:
-        """Equal for scores that can be compared: of the same tasks, by the same metrics."""
+        """Return a key that is equal for comparable scores: those of the same tasks and metrics."""
         return frozenset((name, task.metric) for name, task in self.spec.tasks.items()), self.metric(router)
 
     def is_hindsight(self, config: str, orders: Iterable[int]) -> bool:
-        """Only `stream` on the first order chooses a task's parameters before it sees later tasks."""
+        """Whether these runs' parameters were chosen with knowledge of tasks that come later.
+
+        Among tuned runs, only a `stream` search on the first order avoids that.
+        """
         search = self.spec.search
         return config == "tuned" and search is not None and (search.strategy == "joint" or set(orders) != {1})
 
@@ -112,7 +128,7 @@ class NamedSweep:
         return self._values.get((*line, order, seed, after, task, self._metric_of(task, metric)))
 
     def finished(self, line: Line) -> tuple[int, int]:
-        """How many runs have every final score, and how many should."""
+        """Count the line's runs that have every final score, and the runs that it should have."""
         metric = self.metric(line.router)
         finals = [
             whole_mean(self.score(line, order, seed, len(tasks), task, metric) for task in tasks)
@@ -124,43 +140,49 @@ class NamedSweep:
     def _influence(
         self, line: Line, order: int, seed: int, after: int, task: str, metric: str, value: float
     ) -> tuple[Hashable, np.ndarray]:
-        """A name for a score's test rows, equal wherever the rows are, and how far each moves it."""
+        """Return a key for a score's set of test rows, and how far each of those rows moves the score.
+
+        Scores with equal keys were measured on the same rows, so their difference can be paired.
+        """
         key, metric = (*line, order, seed, task), self._metric_of(task, metric)
         is_final = after == len(self.orders[order]) or not self.manifest.methods[line.method].forgets
         if not is_final or key not in self.predictions:
-            # Without predictions a score pairs with no other, and has the most variance that it could.
+            # A score without predictions cannot be paired, so assume the largest variance possible.
             variance = abs(value * (1 - value)) / self.manifest.tasks[task].test_rows
             return (self, line, task, is_final), np.array([math.sqrt(variance)])
         if (key, metric) not in self._influences:
             rows = self.predictions[key]
             numbers = rows["row"].to_numpy()
-            ranks = numbers.argsort()
-            moves = influence(rows, metric, self.spec.tasks[task].metric)[ranks]
-            self._influences[key, metric] = (task, hash(numbers[ranks].tobytes())), moves
+            in_row_order = numbers.argsort()
+            moves = influence(rows, metric, self.spec.tasks[task].metric)[in_row_order]
+            self._influences[key, metric] = (task, hash(numbers[in_row_order].tobytes())), moves
         return self._influences[key, metric]
 
-    def sample(self, line: Line, pick: Pick, orders: Sequence[int], metric: str = "mixed") -> Sample | None:
-        """The mean of the picked scores. The orders of one seed share their data, so they count as one."""
-        seeds = self.spec.seeds
-        by_seed: dict[int, list[float]] = {seed: [] for seed in seeds}
-        by_row: dict[Hashable, np.ndarray] = {}
-        one_row: dict[Hashable, float] = {}
-        for seed in seeds:
-            for order in orders:
-                picked = list(pick(order, seed))
-                weight = 1 / (len(picked) * len(orders) * len(seeds))
-                for after, task in picked:
-                    if (value := self.score(line, order, seed, after, task, metric)) is None:
-                        return None
-                    by_seed[seed].append(value / len(picked))
-                    rows, moves = self._influence(line, order, seed, after, task, metric, value)
-                    by_row[rows] = by_row.get(rows, 0) + weight * moves
-                    one_row[rows] = one_row.get(rows, 0) + weight / self.manifest.tasks[task].test_rows
+    def _mean_score(
+        self, line: Line, pick: Pick, orders: Sequence[int], metric: str = "mixed"
+    ) -> MeanScore | None:
+        """Average the scores that `pick` names, or return None if any is missing.
+
+        The orders of one seed share their data, so together they count as one observation.
+        """
         if not orders:
             return None
-        return Sample(
-            {seed: math.fsum(parts) / len(orders) for seed, parts in by_seed.items()}, by_row, one_row
-        )
+        seeds = self.spec.seeds
+        parts: dict[int, list[float]] = {seed: [] for seed in seeds}
+        by_row: dict[Hashable, np.ndarray] = {}
+        one_row: dict[Hashable, float] = {}
+        for seed, order in product(seeds, orders):
+            picked = list(pick(order, seed))
+            weight = 1 / (len(picked) * len(orders) * len(seeds))
+            for after, task in picked:
+                if (value := self.score(line, order, seed, after, task, metric)) is None:
+                    return None
+                parts[seed].append(value / len(picked))
+                rows, moves = self._influence(line, order, seed, after, task, metric, value)
+                by_row[rows] = by_row.get(rows, 0) + weight * moves
+                one_row[rows] = one_row.get(rows, 0) + weight / self.manifest.tasks[task].test_rows
+        by_seed = {seed: math.fsum(each) / len(orders) for seed, each in parts.items()}
+        return MeanScore(by_seed, by_row, one_row)
 
     def final(
         self,
@@ -168,15 +190,15 @@ class NamedSweep:
         orders: Sequence[int] | None = None,
         metric: str | None = None,
         task: str | None = None,
-    ) -> Sample | None:
-        """After the last task: the mean over all tasks, or one task's score."""
+    ) -> MeanScore | None:
+        """Return the score after the last task: the mean over all tasks, or the score of `task` alone."""
 
         def pick(order: int, _: int) -> list[tuple[int, str]]:
             tasks = self.orders[order]
             return [(len(tasks), each) for each in tasks if task in (None, each)]
 
         chosen = [order for order in orders or self.orders if task is None or task in self.orders[order]]
-        return self.sample(line, pick, chosen, metric or self.metric(line.router))
+        return self._mean_score(line, pick, chosen, metric or self.metric(line.router))
 
     def average(
         self,
@@ -185,52 +207,52 @@ class NamedSweep:
         metric: str | None = None,
         task: str | None = None,
     ) -> Estimate | None:
-        sample = self.final(line, orders, metric, task)
-        return sample.estimate if sample else None
+        score = self.final(line, orders, metric, task)
+        return score.estimate if score else None
 
     def average_after(self, line: Line, after: int) -> Estimate | None:
-        """Over the tasks learnt so far, in the orders that have as many."""
-        sample = self.sample(
+        """Average the scores of the first `after` tasks, once they are learnt, in orders that long."""
+        score = self._mean_score(
             line,
             lambda order, _: [(after, task) for task in self.orders[order][:after]],
             [order for order, tasks in self.orders.items() if len(tasks) >= after],
             self.metric(line.router),
         )
-        return sample.estimate if sample else None
+        return score.estimate if score else None
 
     def tuning_gain(self, tuned: Line, orders: Sequence[int] | None = None) -> Estimate | None:
         return difference(self.final(tuned, orders), self.final(tuned._replace(config="given"), orders))
 
     @property
     def transfer_orders(self) -> list[int]:
+        """The orders that have at least two tasks, which transfer and forgetting need."""
         return [order for order, tasks in self.orders.items() if len(tasks) > 1]
 
-    def _just_learnt(self, line: Line, places: slice) -> Sample | None:
-        return self.sample(
+    def _just_learnt(self, line: Line, places: slice) -> MeanScore | None:
+        """Average the scores that the tasks at `places` in each order had just after they were learnt."""
+        return self._mean_score(
             line, lambda order, _: list(enumerate(self.orders[order], 1))[places], self.transfer_orders
         )
 
-    def _earlier_tasks_at_end(self, line: Line) -> Sample | None:
+    def _earlier_tasks_at_end(self, line: Line) -> MeanScore | None:
         def pick(order: int, _: int) -> list[tuple[int, str]]:
             return [(len(self.orders[order]), task) for task in self.orders[order][:-1]]
 
-        return self.sample(line, pick, self.transfer_orders)
+        return self._mean_score(line, pick, self.transfer_orders)
 
     def forward_transfer(self, line: Line) -> Estimate | None:
-        """Over tasks 2..N: the score just after learning, less that of `per_task`."""
-        if line.router != "known" or line.method == "per_task":
+        """Average, over tasks 2..N, a task's score just after it is learnt minus that of `per_task`."""
+        if not line.task_known or line.method == "per_task":
             return None
-        later = slice(1, None)
-        return difference(
-            *(self._just_learnt(each, later) for each in (line, line._replace(method="per_task")))
-        )
+        later, baseline = slice(1, None), line._replace(method="per_task")
+        return difference(self._just_learnt(line, later), self._just_learnt(baseline, later))
 
     def backward_transfer(self, line: Line) -> Estimate | None:
-        """Over tasks 1..N-1: the final score, less the score just after learning."""
+        """Average, over tasks 1..N-1, a task's final score minus its score just after it was learnt."""
         return difference(self._earlier_tasks_at_end(line), self._just_learnt(line, slice(-1)))
 
     def forgetting(self, line: Line) -> Estimate | None:
-        """Over tasks 1..N-1: the best score before the last task, less the final score."""
+        """Average, over tasks 1..N-1, a task's best score before the last task minus its final score."""
 
         def peaks(order: int, seed: int) -> Iterable[tuple[int, str]]:
             tasks = self.orders[order]
@@ -238,14 +260,16 @@ class NamedSweep:
                 values = {
                     after: self.score(line, order, seed, after, task) for after in range(learnt, len(tasks))
                 }
-                # A missing score is picked, so that the figure is missing too.
+                # A missing score ranks highest, so that it is picked and the result is missing too.
                 ranked = ((math.inf if value is None else value, after) for after, value in values.items())
                 yield max(ranked)[1], task
 
-        return difference(self.sample(line, peaks, self.transfer_orders), self._earlier_tasks_at_end(line))
+        return difference(
+            self._mean_score(line, peaks, self.transfer_orders), self._earlier_tasks_at_end(line)
+        )
 
     def headline(self) -> list[dict[str, Any]]:
-        """A row of plain values for each line, as `summary.json` holds them. Scores run from 0 to 1."""
+        """Return the rows of `summary.json`, one for each line. Scores run from 0 to 1."""
 
         def mean(estimate: Estimate | None) -> float | None:
             return estimate.mean if estimate else None

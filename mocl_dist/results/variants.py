@@ -1,4 +1,4 @@
-"""A sweep with variants: each is a sweep of its own, in a folder under OUT/NAME/variants."""
+"""Reading a sweep's variants. Each is a sweep of its own, in a folder under OUT/NAME/variants."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -19,7 +19,10 @@ VARIANTS = "variants"
 
 
 def variant_folder(sweep: Folder, variant: str | None) -> Folder:
-    """Its name is part of the stored format. The digest keeps apart names that differ only in case."""
+    """Return the folder of a variant, or the sweep's own folder if `variant` is None.
+
+    The folder's name is part of the stored format. Its digest separates names that differ only in case.
+    """
     if variant is None:
         return sweep
     readable = re.sub(r"[^A-Za-z0-9_.]+", "-", variant)[:80].strip(".-")
@@ -27,7 +30,7 @@ def variant_folder(sweep: Folder, variant: str | None) -> Folder:
 
 
 def read_variants(sweep: Folder) -> list[NamedSweep]:
-    """The sweep itself, if it has none."""
+    """Read each variant of the sweep, or the sweep itself if it has no variants."""
     folders = [variant_folder(sweep, each) for each in read_manifest(sweep).variants or []]
     return [read_variant(folder) for folder in folders or [sweep]]
 
@@ -38,7 +41,7 @@ def read_variant(folder: Folder) -> NamedSweep:
 
 
 def choose_variant(sweep: Folder, wanted: str | None) -> Folder:
-    """The first whose name has all the parts of `wanted`, such as "module=lora"."""
+    """Find the variant called `wanted`, or else the first that has all its parts, such as "module=lora"."""
 
     def parts(name: str) -> set[str]:
         return {part.strip() for part in name.split(",")}
@@ -46,9 +49,9 @@ def choose_variant(sweep: Folder, wanted: str | None) -> Folder:
     names = read_manifest(sweep).variants
     if wanted is None:
         return variant_folder(sweep, names[0] if names else None)
-    fitting = [name for name in names if name == wanted] or [
-        name for name in names if parts(wanted) <= parts(name)
-    ]
+    if wanted in names:
+        return variant_folder(sweep, wanted)
+    fitting = [name for name in names if parts(wanted) <= parts(name)]
     if not fitting:
         way_out = nearest(wanted, names) if names else "it has no variants"
         raise InputError(f'--variant: the sweep has no "{wanted}"; {way_out}')
@@ -56,6 +59,8 @@ def choose_variant(sweep: Folder, wanted: str | None) -> Folder:
 
 
 def joined_tables(variants: Sequence[NamedSweep]) -> dict[str, pa.Table]:
+    """Concatenate the variants' tables, naming the variant in each row, and compare across them."""
+
     def labelled(table: pa.Table, name: str) -> pa.Table:
         return table.set_column(table.column_names.index("variant"), "variant", pa.repeat(name, len(table)))
 
@@ -70,16 +75,20 @@ def joined_tables(variants: Sequence[NamedSweep]) -> dict[str, pa.Table]:
 
 
 def sweep_file_of(manifests: Sequence[Manifest]) -> dict[str, Any]:
-    """The fields of one file that repeats all these variants of a sweep, under the same names."""
+    """Return the fields of one sweep file that repeats all these variants under the same names."""
     files = {each.variant: each.sweep_file() for each in manifests}
     if None in files:
         return files[None]
     shared = _shared(list(files.values()))
-    return shared | {"variants": {BARE_AXIS: {name: _less(file, shared) for name, file in files.items()}}}
+    variants = {name: _own_fields(file, shared) for name, file in files.items()}
+    return shared | {"variants": {BARE_AXIS: variants}}
 
 
 def _shared(files: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """Tasks go whole, since a change to one task's field implies changes to its others."""
+    """Return the fields on which all the files agree, looking one level into each section.
+
+    `tasks` is shared whole or not at all, because overriding one field of a task changes its others.
+    """
     shared = {}
     for name, first in files[0].items():
         values: list[Any] = [file.get(name) for file in files]
@@ -92,11 +101,13 @@ def _shared(files: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     return shared
 
 
-def _less(file: Mapping[str, Any], shared: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        name: {key: each for key, each in value.items() if key not in shared[name]}
-        if name in shared
-        else value
-        for name, value in file.items()
-        if shared.get(name) != value
-    }
+def _own_fields(file: Mapping[str, Any], shared: Mapping[str, Any]) -> dict[str, Any]:
+    own = {}
+    for name, value in file.items():
+        if shared.get(name) == value:
+            continue
+        if name in shared:  # only a part of this section is shared
+            own[name] = {key: each for key, each in value.items() if key not in shared[name]}
+        else:
+            own[name] = value
+    return own

@@ -19,6 +19,12 @@ def differences(spec: SweepSpec, rows: Mapping[str, Mapping[str, int]]) -> list[
     return found + list(_sizes(spec, spec.published, rows))
 
 
+def row_counts_differ(spec: SweepSpec, rows: Mapping[str, Mapping[str, int]]) -> bool:
+    """Whether any of the `differences` is about the number of rows in the sources."""
+    published = spec.published
+    return published is not None and published.preset in preset_names() and any(_sizes(spec, published, rows))
+
+
 def _changes(ours: Mapping[str, Any], theirs: Mapping[str, Any], section: str) -> Iterator[str]:
     def shown(value: Any) -> str:
         return "unset" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
@@ -36,7 +42,8 @@ def _settings(spec: SweepSpec, preset: SweepSpec) -> Iterator[str]:
     if spec.scoring != preset.scoring:
         yield f"scoring is {spec.scoring}, not {preset.scoring}"
     if len(spec.seeds) != len(preset.seeds):
-        yield f"{len(spec.seeds)} seed{'s' * (len(spec.seeds) > 1)}, not {len(preset.seeds)}"
+        noun = "seeds" if len(spec.seeds) > 1 else "seed"
+        yield f"{len(spec.seeds)} {noun}, not {len(preset.seeds)}"
 
 
 def _tasks(spec: SweepSpec, preset: SweepSpec) -> Iterator[str]:

@@ -6,7 +6,9 @@ from mocl_dist.report.cautions import unfinished
 from mocl_dist.report.model import Listing
 from mocl_dist.report.record import provenance
 from mocl_dist.report.tuning import edge, sentences
+from mocl_dist.results.files import read_manifest
 from mocl_dist.results.statistics import NamedSweep
+from mocl_dist.store import Folder
 from tests.report.sweeps import (
     answered,
     blocks,
@@ -181,10 +183,20 @@ def test_a_task_that_reads_nothing_of_the_space_is_not_missing():
     assert rows[0] == ["a", "0.05", "20", "0", "not searched", "", ""]
 
 
-def test_published_row_counts_are_said_to_be_the_sources():
-    facts = {"differences": ["a has 50 training rows, not 115,000"]}
+@pytest.mark.parametrize("differ", [True, False])
+def test_published_row_counts_are_said_to_be_the_sources(differ):
+    facts = {"differences": ["a has 50 training rows, not 115,000"], "row_counts_differ": differ}
     shown = shown_of(tables_of(), manifest_of("a", published=PUBLISHED, facts=facts))
-    assert "sizes of the source files" in shown["Published figures (not comparable)"].notes[-1]
+    assert ("sizes of the source files" in shown["Published figures (not comparable)"].notes[-1]) == differ
+
+
+@pytest.mark.parametrize(
+    ("difference", "differ"), [("a has 50 training rows, not 115,000", True), ("1 seed, not 3", False)]
+)
+def test_an_earlier_releases_manifest_still_says_whether_row_counts_differ(tmp_path, difference, differ):
+    manifest = manifest_of("a", published=PUBLISHED, facts={"differences": [difference]})
+    (tmp_path / "sweep.json").write_text(manifest.model_dump_json(exclude={"row_counts_differ"}))
+    assert read_manifest(Folder.at(tmp_path)).row_counts_differ == differ
 
 
 def test_the_setup_says_what_rank_scoring_is_and_how_long_the_sweep_took():

@@ -1,7 +1,7 @@
 import pytest
 
 from mocl_dist.spec import load_sweep, read_preset
-from mocl_dist.spec.published import differences
+from mocl_dist.spec.published import differences, row_counts_differ
 
 PAPER = ["mtl5_t5", "mtl5_bert", "wos_bert", "afrisenti_xlmr"]
 
@@ -87,3 +87,10 @@ def test_more_rows_differ_only_where_no_cap_draws_from_them():
 def test_the_laptop_preset_is_not_comparable():
     spec = load_sweep("mtl5_small")
     assert "backbone.model is google-t5/t5-small, not google-t5/t5-large" in differences(spec, {})
+
+
+def test_other_row_counts_are_told_apart_from_other_settings():
+    spec = load_sweep("mtl5_bert", ["seeds=[0]"])
+    rows = published_rows(spec)
+    assert differences(spec, rows) and not row_counts_differ(spec, rows)
+    assert row_counts_differ(spec, rows | {"yelp": {"train": 4600, "test": 7600}})
