@@ -12,7 +12,8 @@ from mocl_dist.data.tokenizing import FULL_WIDTH_TO_ASCII
 # Chinese, Japanese, Thai, Lao, Khmer and Burmese put no spaces between words, so each letter counts as one.
 _UNSPACED = r"[[\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=Complex_Context}]&&[\p{L}\p{Nl}]]"
 _SPACED = rf"[[\p{{L}}\p{{Nd}}]--{_UNSPACED}]"
-_WORD = regex.compile(rf"{_UNSPACED}\p{{M}}*|(?:{_SPACED}\p{{M}}*)+", regex.VERSION1)
+_MARK = r"[[\p{Mn}\p{Mc}]--\p{Variation_Selector}]"  # accents and vowel signs, but not the parts of an emoji
+_WORD = regex.compile(rf"{_UNSPACED}{_MARK}*|(?:{_SPACED}{_MARK}*)+", regex.VERSION1)
 
 _NUMBER_SIGNS = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{FRACTION SLASH}", "--/")
 _PUNCTUATION = rf"[\p{{P}}{regex.escape(string.punctuation)}]"

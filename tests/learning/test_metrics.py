@@ -104,7 +104,7 @@ def test_rouge_l_keeps_the_letters_of_every_script(reference, prediction, score)
 
 
 WORDS = ["running", "runs", "Cats", "cat", "the", "was", "it's", "3.5", "1990s", "a_b", " ", " ", " ", "\n"]
-MARKS = [*string.punctuation, *"\N{EM DASH}\N{RIGHT SINGLE QUOTATION MARK}£°…½²™🙂"]
+MARKS = [*string.punctuation, *"\N{EM DASH}\N{RIGHT SINGLE QUOTATION MARK}£°…½²™🙂\ufe0f\u20e3"]
 english = st.lists(st.sampled_from(WORDS) | st.sampled_from(MARKS), max_size=20).map("".join)
 
 
