@@ -92,7 +92,7 @@ def parse(text: str, source: str) -> Any:
 
 def parse_value(text: str, key: str, source: str) -> Any:
     """The value of an override. A template that the shell has left without quotes is taken as it is."""
-    field = re.fullmatch(rf"tasks\..+\.({_FREE_TEXT})", key)
+    field = re.fullmatch(rf"(?:tasks\..+\.)?({_FREE_TEXT})", key)  # `learn` names no task
     if not field or text == "null":
         return parse(text, source)
     if text[0] not in "\"'":

@@ -9,6 +9,7 @@ from mocl_dist.data.rendering import Rendering, inputs_reveal_task
 from mocl_dist.data.templates import likely_slips
 from mocl_dist.errors import InputError
 from mocl_dist.spec import load_sweep
+from mocl_dist.spec.overrides import parse_override
 
 FIELDS = {"title": "head", "content": "body"}
 TABLE = pa.table({" Head ": ["A", None, " "], "BODY": [" b\r\nc", "{title}", ""]})
@@ -79,6 +80,13 @@ def load_template(folder, line, *overrides):
 def test_a_template_that_yaml_misreads_gets_advice_on_quotes(tmp_path, template):
     with pytest.raises(InputError, match=r"quot(e|ation mark)"):
         load_template(tmp_path, f"template: {template}")
+
+
+@pytest.mark.parametrize("pattern", ["#### (.+)", r'"is (\d+)"'])
+def test_a_pattern_that_yaml_misreads_gets_advice_on_quotes(tmp_path, pattern):
+    with pytest.raises(InputError, match="write the answer_pattern in single quotes"):
+        load_template(tmp_path, f"answer_pattern: {pattern}")
+    assert parse_override("answer_pattern=#### (.+)", {}) == {"answer_pattern": "#### (.+)"}
 
 
 def test_a_template_may_have_a_comment_and_needs_no_quotes_on_the_command_line(tmp_path):

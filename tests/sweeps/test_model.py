@@ -235,7 +235,7 @@ def link_outside(model):
         ),
         (lambda model: (model / "task-3.safetensors").unlink(), "task-3.safetensors is missing"),
         (lambda model: (model / "model.json").write_text("{"), "is damaged"),
-        (lambda model: edit_description(model, lambda fields: fields.update(format=2)), "upgrade mocl_dist"),
+        (lambda model: edit_description(model, lambda fields: fields.update(format=3)), "upgrade mocl_dist"),
         (
             lambda model: edit_description(model, lambda fields: fields.update(method="other")),
             'names the method "other"',
