@@ -54,9 +54,9 @@ def main() -> None:
         chain, stages = prepared.plan.chain("mocl", names, 0, params), dict[int, Stage]()
         for index, spec in enumerate(chain.specs):
             stages[index] = Stage(spec, runner.run(chain.job(index, stages), Unwatched()))
-            facts = stages[index].record.facts
+            facts = stages[index].facts
             print(
-                f"task {index + 1}: {facts['seconds']:.2f} s, {facts['peak_memory_bytes'] / 2**20:.0f} MiB",
+                f"task {index + 1}: {facts.seconds:.2f} s, {facts.peak_memory_bytes / 2**20:.0f} MiB",
                 flush=True,
             )
 

@@ -15,6 +15,7 @@ from mocl_dist.pool.handle import CoordinatorHandle, coordinating
 from mocl_dist.pool.hardware import Cluster
 from mocl_dist.results.building import TrialResult
 from mocl_dist.results.estimates import over_seeds
+from mocl_dist.runs.facts import ScoreFacts
 from mocl_dist.runs.plan import Plan, Run
 from mocl_dist.search.campaign import Campaign
 from mocl_dist.search.journal import Journal
@@ -49,7 +50,7 @@ def test_score(handle: CoordinatorHandle, plan: Plan, params: dict[str, Params])
     handle.start_runs([run])
     handle.finish_runs()
     result = handle.results()[0][-1]
-    return fmean(record.facts["scores"]["accuracy"] for record in result.known.values())
+    return fmean(ScoreFacts.of(record).scores["accuracy"] for record in result.known.values())
 
 
 def reached(handle: CoordinatorHandle, campaign: Campaign, trials: int) -> tuple[float, float, float]:

@@ -6,16 +6,17 @@ import random
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from mocl_dist.backbones.identity import ModelId
 from mocl_dist.data.rows import TaskInfo
-from mocl_dist.learning.config import Epoch
+from mocl_dist.learning.config import Epoch, TrainConfig
 from mocl_dist.pool.context import WorkerContext
 from mocl_dist.pool.handle import CoordinatorHandle, coordinating
 from mocl_dist.pool.hardware import WorkerResources
+from mocl_dist.runs.facts import StageFacts
 from mocl_dist.runs.jobs import Job, KnownJob, RunnerSetup, StageJob, Watcher
 from mocl_dist.runs.plan import Plan, TaskDigests
 from mocl_dist.spec import SweepSpec
@@ -61,14 +62,32 @@ class Sleeper:
             self._work(seconds)
             epochs.append(Epoch(1, quality * min(number / best, 1), seconds, number == last))
             watcher.report(epochs)
-        facts = {"recipe": asdict(config), "epochs": list(map(asdict, epochs)), "validation": quality}
-        facts |= {"seconds": last * seconds, "parameters": 1, "pid": os.getpid()}
+        facts = simulated_facts(config, epochs, quality).stored() | {"pid": os.getpid()}
         return self.store.put(job.key, "weights.safetensors", job.key.encode(), facts)
 
     def _work(self, seconds: float) -> None:
         if seconds:
             time.sleep(seconds)
             self.store.folder.append(WORK_LOG, f"{seconds}\n".encode())
+
+
+def simulated_facts(config: TrainConfig, epochs: list[Epoch], validation: float) -> StageFacts:
+    """The record of a stage that nothing trained."""
+    return StageFacts(
+        epochs=epochs,
+        seconds=sum(epoch.seconds for epoch in epochs),
+        config=config,
+        parent=None,
+        validation=validation,
+        best_epoch=len(epochs),
+        module_weight=None,
+        parameters=1,
+        sizes={"module": 1},
+        engine="torch",
+        device="cpu",
+        memory_setting="resident",
+        peak_memory_bytes=0,
+    )
 
 
 def seconds_worked(out: Path) -> float:

@@ -97,12 +97,12 @@ def _describe_time(time: Estimate) -> str:
 
 def _stored_epochs(workload: Workload, device: str) -> Iterator[TimedEpoch]:
     for stage in workload.stored:
-        if stage.record.facts["device"] == device:
+        if stage.facts.device == device:
             config = stage.spec.config
             task = workload.prepared.tasks[config.task.name]
             sizes = len(task.train[config.seed]), len(task.validation[config.seed])
-            for epoch in stage.record.facts["epochs"]:
-                yield _timed(workload.prepared, config.task.name, *sizes, epoch)
+            for epoch in stage.facts.epochs:
+                yield _timed(workload.prepared, config.task.name, *sizes, asdict(epoch))
 
 
 def _earlier_epochs(prepared: Prepared, folder: Folder, device: str) -> Iterator[TimedEpoch]:

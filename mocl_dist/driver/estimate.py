@@ -90,7 +90,7 @@ class _Case:
     def _stage(self, lineage: Sequence[StageSpec]) -> float:
         """Of the last. A method that keeps old data may read all of the earlier ones' rows, or none."""
         config = lineage[-1].config
-        read = lineage if self.worst and self._traits(config.rule).keeps_old_data else lineage[-1:]
+        read = lineage if self.worst and self._traits(config.method).keeps_old_data else lineage[-1:]
         epochs = config.epochs if self.worst else min(config.epochs, config.patience + 1)
         validations = epochs if self.worst else 1 + (epochs - 1) * LEAST_VALIDATED
         trained = epochs * sum(self.tokens[spec.train] for spec in read)

@@ -4,15 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter
-
 from mocl_dist.backbones.identity import ModelId
 from mocl_dist.driver.paths import STORE, store_in
 from mocl_dist.errors import InputError, nearest
 from mocl_dist.inference.earlier_prompts import rendering_as_trained
 from mocl_dist.inference.exports import Export, ExportedTask, write_export
-from mocl_dist.learning.config import TrainConfig
 from mocl_dist.results.files import read_manifest, read_tables
+from mocl_dist.runs.facts import StageFacts
 from mocl_dist.runs.stored import whole_weights
 from mocl_dist.spec import Params
 from mocl_dist.store import Folder, Record, checksum
@@ -57,17 +55,17 @@ def export_run(
     stages = [_stage_used(sweep, outs, row) for row in sorted(rows, key=lambda row: row["after"])]
     tasks = []
     for record, weights in stages:
-        trained = TypeAdapter(TrainConfig).validate_python(record.facts["recipe"])
+        facts = StageFacts.of(record)
         tasks.append(
             ExportedTask(
-                config=trained,
+                config=facts.config,
                 rendering=rendering_as_trained(
-                    spec.tasks[trained.task.name],
+                    spec.tasks[facts.config.task.name],
                     spec.data,
                     manifest.prompt_rule,
                     manifest.backbone["family"],
                 ),
-                validation=record.facts["validation"],
+                validation=facts.validation,
                 checksum=checksum(weights),
             )
         )

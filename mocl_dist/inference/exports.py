@@ -84,7 +84,7 @@ def write_export(folder: Path, export: Export, weights: Sequence[bytes]) -> None
         draft.mkdir(parents=True)
         for index, data in enumerate(weights):
             (draft / task_file(index)).write_bytes(data)
-        fields = export.model_dump(mode="json")
+        fields = export.model_dump(mode="json", by_alias=True)
         text = json.dumps(fields | {"digest": digest(fields)}, indent=1, ensure_ascii=False)
         (draft / DESCRIPTION).write_text(text, "utf-8")
         (draft / "README.md").write_text(_model_card(export), "utf-8")

@@ -6,7 +6,9 @@ from typing import Any, Literal
 from mocl_dist.data.rows import TaskInfo
 from mocl_dist.spec import Params
 
-ADDED = {"added": True}  # after the first release, so out of the keys while at its default
+ADDED = {
+    "added": True
+}  # keeps a field out of keys while it has its default, so that stored stages stay valid
 
 Scoring = Literal["rank", "likelihood", "generate"]
 
@@ -16,7 +18,7 @@ class TrainConfig:
     """Its fields' names are part of the stored format."""
 
     task: TaskInfo
-    rule: str  # the method whose training this is
+    method: str = field(metadata={"alias": "rule"})  # whose training this is. Files and keys say "rule"
     seed: int
     kind: str  # of module
     size: int  # its prefix length or rank
@@ -43,7 +45,7 @@ class TrainConfig:
 
     @property
     def components(self) -> dict[Literal["method", "module", "metric"], str]:
-        return {"method": self.rule, "module": self.kind, "metric": self.task.metric}
+        return {"method": self.method, "module": self.kind, "metric": self.task.metric}
 
 
 NAMED_PARAMS = tuple(each.name for each in fields(TrainConfig) if each.name in Params.model_fields)
@@ -55,4 +57,4 @@ class Epoch:
     validation: float | None  # None when scoring ended as soon as this epoch could not be the best
     seconds: float
     last: bool  # training ends with it
-    validation_rows: int | None = None  # that were scored; the first release did not count them
+    validation_rows: int | None = None  # that were scored, if that was recorded

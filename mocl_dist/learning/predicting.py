@@ -47,7 +47,7 @@ class Predictor:
     registry: Registry = field(default_factory=Registry)
 
     def method_of(self, config: TrainConfig) -> Method:
-        return self.registry.method(config.rule, **config.method_params)
+        return self.registry.method(config.method, **config.method_params)
 
     def kind_of(self, config: TrainConfig) -> ModuleKind:
         kind = self.registry.find("module", config.kind)

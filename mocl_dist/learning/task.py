@@ -81,6 +81,6 @@ class Task:
     def _old_data(self) -> Sequence[tuple[Examples, Examples]]:
         if not self.method.keeps_old_data:
             raise InputError(
-                f"{self.config.rule} reads earlier tasks' rows, so it must set keeps_old_data = True"
+                f"{self.config.method} reads earlier tasks' rows, so it must set keeps_old_data = True"
             )
         return self.old

@@ -18,6 +18,7 @@ from mocl_dist.learning.inputs import Examples, Inputs
 from mocl_dist.learning.task import Task
 from mocl_dist.learning.validation import Validator
 from mocl_dist.learning.weights import TaskWeights, Tensors, copied, named, pack, part
+from mocl_dist.migrations.stages import upgraded_checkpoint
 
 
 @dataclass(frozen=True)
@@ -98,9 +99,9 @@ class Trainer:
 
     @torch.no_grad()
     def resume(self, checkpoint: bytes, epochs: Sequence[Epoch]) -> None:
-        saved = safetensors.torch.load(checkpoint)
-        if "difficulty" in saved:  # the first release had none
-            self.validator.difficulty = saved.pop("difficulty").numpy()
+        rows = len(self.validator.difficulty)
+        saved = upgraded_checkpoint(safetensors.torch.load(checkpoint), self.config.kind, rows)
+        self.validator.difficulty = saved.pop("difficulty").numpy()
         saved = {name: each.to(self.device) for name, each in saved.items()}
         for name, tensor in self.weights.trainable().items():
             tensor.copy_(saved[f"now.{name}"])
@@ -169,7 +170,7 @@ class Trainer:
         idle = [name for name, tensor in self.trained.items() if not self.optimizer.state.get(tensor)]
         if names := ", ".join(name for name in idle if name.startswith("module.")):
             raise InputError(
-                f"{self.config.rule}: {names} got no gradient in a whole epoch, so the module would be "
+                f"{self.config.method}: {names} got no gradient in a whole epoch, so the module would be "
                 "scored untrained. Look for a stray `detach` or `no_grad` between it and the loss. If it "
                 "should not train, name it in the method's `frozen`"
             )

@@ -1,5 +1,6 @@
 """What one stage leaves behind, and its safetensors form."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from itertools import count, takewhile
 from typing import Self
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from mocl_dist.backbones.base import Head
 from mocl_dist.learning.config import TrainConfig
+from mocl_dist.migrations.stages import upgraded_tensors
 from mocl_dist.modules.base import ModuleWeights
 
 Tensors = dict[str, Tensor]
@@ -35,12 +37,19 @@ class TaskWeights:
     def tensors(self) -> Tensors:
         return self.trainable() | named("state", self.state) | named("statistics", self.statistics)
 
+    def sizes(self) -> Counter[str]:
+        """How many numbers each group of tensors holds, such as "module" or "state"."""
+        sizes: Counter[str] = Counter()
+        for name, tensor in self.tensors().items():
+            sizes[name.partition(".")[0]] += tensor.numel()
+        return sizes
+
     def to_bytes(self) -> bytes:
         return pack(self.tensors())
 
     @classmethod
     def from_bytes(cls, config: TrainConfig, data: bytes, device: torch.device) -> Self:
-        return cls.from_tensors(config, safetensors.torch.load(data), device)
+        return cls.from_tensors(config, upgraded_tensors(safetensors.torch.load(data), config.kind), device)
 
     @classmethod
     def from_tensors(cls, config: TrainConfig, tensors: Tensors, device: torch.device) -> Self:

@@ -19,13 +19,10 @@ if TYPE_CHECKING:
 
 Projection = Literal["query", "key", "value", "output"]
 _InOrder = AfterValidator(lambda chosen: [each for each in get_args(Projection) if each in chosen])
-STACKED = ("query", "value")  # the first release's layout: both in one `down` and one `up`
 
 
 def lora_factors(module: ModuleWeights) -> dict[str, tuple[Tensor, Tensor]]:
     """For each projection, views of A, [attentions, rank, inputs], and of Bᵀ, [attentions, rank, outputs]."""
-    if "down" in module:
-        return {name: (module["down"][:, n], module["up"][:, n]) for n, name in enumerate(STACKED)}
     names = sorted(name.removeprefix("down.") for name in module if name.startswith("down."))
     return {name: (module[f"down.{name}"], module[f"up.{name}"]) for name in names}
 
@@ -81,17 +78,18 @@ class Lora(ModuleKind):
     def create(self, geometry: Geometry, size: int, generator: Generator) -> ModuleWeights:
         import torch
 
-        def pair(inputs: int, outputs: int, *stack: int) -> tuple[Tensor, Tensor]:
-            shape = (geometry.attentions, *stack, size)
-            bound = inputs**-0.5  # as in `nn.Linear` and PEFT
-            down = torch.empty(*shape, inputs).uniform_(-bound, bound, generator=generator)
-            return down, torch.zeros(*shape, outputs)
-
-        if tuple(self.params.projections) == STACKED and geometry.key_width == geometry.inner:
-            return dict(zip(("down", "up"), pair(*geometry.projection("query"), len(STACKED)), strict=True))
+        names = self.params.projections
+        # Seeded results depend on the order of the draws, and these two have always been drawn as one tensor.
+        are_drawn_together = names == ["query", "value"] and geometry.key_width == geometry.inner
         module = {}
-        for name in self.params.projections:
-            module[f"down.{name}"], module[f"up.{name}"] = pair(*geometry.projection(name))
+        for group in [names] if are_drawn_together else [[name] for name in names]:
+            inputs, outputs = geometry.projection(group[0])
+            bound = inputs**-0.5  # as in `nn.Linear` and PEFT
+            downs = torch.empty(geometry.attentions, len(group), size, inputs)
+            downs.uniform_(-bound, bound, generator=generator)
+            for name, down in zip(group, downs.unbind(1), strict=True):
+                module[f"down.{name}"] = down.contiguous()
+                module[f"up.{name}"] = torch.zeros(geometry.attentions, size, outputs)
         return module
 
     def mix(self, modules: Sequence[ModuleWeights], weights: Tensor | None, size: int) -> Composition:

@@ -7,6 +7,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from mocl_dist.learning.config import Epoch
+from mocl_dist.runs.facts import ScoreFacts
 from mocl_dist.runs.jobs import KnownJob, Stage, StageJob
 from mocl_dist.runs.plan import Chain
 from mocl_dist.runs.walk import Request, stage_requests
@@ -52,9 +53,7 @@ class Trial:
         """Task by task even where the stages are independent, so that pruning saves the later ones."""
 
         def replay(seed: int, index: int) -> list[Request]:
-            self.epochs[seed][index] = [
-                Epoch(**each) for each in self.stages[seed][index].record.facts["epochs"]
-            ]
+            self.epochs[seed][index] = self.stages[seed][index].facts.epochs
             is_last = index == self.judged[-1]
             return self._look_back(self.stages[seed]) if self.looks_back and is_last else []
 
@@ -67,7 +66,7 @@ class Trial:
 
     def _look_back(self, stages: dict[int, Stage]) -> list[Request]:
         def keep(record: Record) -> list[Request]:
-            (self.scores[record.key],) = record.facts["scores"].values()
+            (self.scores[record.key],) = ScoreFacts.of(record).scores.values()
             return []
 
         lineage = tuple(stages[index] for index in sorted(stages))
@@ -93,7 +92,7 @@ class Trial:
         return fmean(self.scores.values() if self.looks_back else map(self.validation, self.judged))
 
     def validation(self, index: int) -> float:
-        return fmean(stages[index].record.facts["validation"] for stages in self.stages)
+        return fmean(stages[index].facts.validation for stages in self.stages)
 
     def curve(self) -> list[Point]:
         """The points so far. They depend on the stages alone, not on timing or on what was stored."""

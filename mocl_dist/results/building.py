@@ -2,16 +2,19 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from pydantic import BaseModel
 
+from mocl_dist.learning.config import Epoch
+from mocl_dist.migrations.stages import upgraded_predictions
 from mocl_dist.registry import Registry
 from mocl_dist.results.manifest import Cost
 from mocl_dist.results.schemas import KEPT_BESIDE, SCHEMAS
+from mocl_dist.runs.facts import ScoreFacts, StageFacts
 from mocl_dist.runs.plan import RunResult
 from mocl_dist.runs.stored import params_of
 from mocl_dist.store import Record, Store
@@ -19,15 +22,14 @@ from mocl_dist.store import Record, Store
 Row = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class TrialStage:
+class TrialStage(BaseModel):
     """A stage that a trial was about. One that pruning stopped has only its epochs, and no `facts`."""
 
     key: str
     task: str
     seed: int
-    epochs: list[Row]
-    facts: Row | None
+    epochs: list[Epoch]
+    facts: StageFacts | None
 
 
 @dataclass(frozen=True)
@@ -55,10 +57,10 @@ class SweepResults:
     search_failures: Mapping[str, str] = field(default_factory=dict)  # by method
     registry: Registry = field(default_factory=Registry)  # knows the stages' kinds of module
 
-    def stage_uses(self) -> Iterator[tuple[str, Row]]:
+    def stage_uses(self) -> Iterator[tuple[str, StageFacts]]:
         """The key and facts of a stored stage, once for each run or trial that uses it."""
         for result in self.runs:
-            yield from ((stage.record.key, stage.record.facts) for stage in result.stages.values())
+            yield from ((stage.record.key, stage.facts) for stage in result.stages.values())
         for trial in self.trials:
             yield from ((stage.key, stage.facts) for stage in trial.stages if stage.facts)
 
@@ -68,7 +70,7 @@ class SweepResults:
 
     def entries(self) -> set[str]:
         tried = {key for trial in self.trials for key in trial.entries}
-        stages = {each for key, facts in self.stage_uses() for each in (key, facts.get("statistics")) if each}
+        stages = {each for key, facts in self.stage_uses() for each in (key, facts.statistics) if each}
         return stages | set(self.score_records()) | tried
 
     def causes(self) -> list[str]:
@@ -86,43 +88,34 @@ class SweepResults:
             for name, row in _trial_rows(trial):
                 rows[name].append({"study": trial.study, "method": trial.method, "trial": trial.number} | row)
         final = {row["stage"] for row in rows["runs"]}
-        for key, facts in dict(self.stage_uses()).items():
-            config = facts["recipe"]
-            stage = {"stage": key, "task": config["task"]["name"], "seed": config["seed"]}
-            sizes = {"epochs": len(facts["epochs"]), "kept": facts["parameters"] > 0} | _kept_beside(facts)
-            rows["stages"].append(facts | stage | _param_columns(params_of(config, self.registry)) | sizes)
+        stages = dict(self.stage_uses())
+        params = {key: params_of(facts.config, self.registry) for key, facts in stages.items()}
+        for key, facts in stages.items():
+            stage = {"stage": key, "task": facts.config.task.name, "seed": facts.config.seed}
+            rows["stages"].append(stage | _param_columns(params[key]) | _stage_columns(facts))
             if key in final:
-                rows["epochs"] += [stage | epoch for epoch in _numbered(facts["epochs"])]
+                rows["epochs"] += [stage | epoch for epoch in _numbered(facts.epochs)]
         rows["importances"] += self.importances
         rows["failures"] += [
             {"method": method, "config": "tuned", "cause": cause}
             for method, cause in self.search_failures.items()
         ]
-        own = self._own_columns()
+        own = _own_columns(
+            [*params.values(), *(each for trial in self.trials for each in trial.params.values())]
+        )
         schemas = SCHEMAS | {name: pa.schema([*SCHEMAS[name], *own]) for name in ("trials", "stages")}
         return {name: pa.Table.from_pylist(rows[name], schema) for name, schema in schemas.items()}
 
-    def _own_columns(self) -> list[pa.Field]:
-        """For the parameters that the first columns do not name."""
-        stages = (params_of(facts["recipe"], self.registry) for facts in dict(self.stage_uses()).values())
-        trials = (params for trial in self.trials for params in trial.params.values())
-        values: dict[str, list[Any]] = {}
-        for params in (*stages, *trials):
-            for name, value in _param_columns(params).items():
-                values.setdefault(name, []).append(value)
-        own = sorted(values.keys() - set(SCHEMAS["stages"].names))
-        return [pa.field(name, pa.infer_type(values[name])) for name in own]
-
     def cost(self) -> Cost:
         uses = Counter(key for key, _ in self.stage_uses())
-        seconds = {key: facts["seconds"] for key, facts in self.stage_uses()}
+        seconds = {key: facts.seconds for key, facts in self.stage_uses()}
         stopped = {
             each.key: each for trial in self.trials for each in trial.stages if each.key not in seconds
         }
         return Cost(
             training=sum(seconds.values()),
-            pruned=sum(epoch["seconds"] for stage in stopped.values() for epoch in stage.epochs),
-            scoring=sum(record.facts["seconds"] for record in self.score_records().values()),
+            pruned=sum(epoch.seconds for stage in stopped.values() for epoch in stage.epochs),
+            scoring=sum(ScoreFacts.of(record).seconds for record in self.score_records().values()),
             saved_by_sharing=sum(seconds[key] * (count - 1) for key, count in uses.items()),
             saved_by_pruning=_saved_by_pruning(self.trials),
         )
@@ -142,15 +135,24 @@ def predictions_table(
                 continue
             if record.key not in loaded:
                 loaded[record.key] = pq.read_table(pa.BufferReader(store.read(record)))
-            stored, task = loaded[record.key], _task_names(result)[index]
+            task = _task_names(result)[index]
+            stored = upgraded_predictions(loaded[record.key], _metric_of(result, index), truth[task]["label"])
             constants = _run_columns(result) | {"task": task, "router": router}
             columns = {name: pa.repeat(value, len(stored)) for name, value in constants.items()}
             columns |= dict(truth[task]) | {name: stored[name] for name in stored.column_names}
-            if "score" not in columns and _metric_of(result, index) == "accuracy":  # the first release's
-                columns["score"] = pc.equal(columns["label"], columns["prediction"]).cast(pa.float64())
             blank = {each.name: pa.nulls(len(stored), each.type) for each in schema}
             parts.append(pa.table(blank | columns, schema=schema))
     return pa.concat_tables([schema.empty_table(), *parts])
+
+
+def _own_columns(settings: Sequence[Row]) -> list[pa.Field]:
+    """A column for each parameter that the schemas do not name."""
+    values: dict[str, list[Any]] = {}
+    for params in settings:
+        for name, value in _param_columns(params).items():
+            values.setdefault(name, []).append(value)
+    own = sorted(values.keys() - set(SCHEMAS["stages"].names))
+    return [pa.field(name, pa.infer_type(values[name])) for name in own]
 
 
 def _metric_of(result: RunResult, task: int) -> str:
@@ -175,8 +177,9 @@ def _run_rows(result: RunResult) -> Iterator[tuple[str, Row]]:
     names = _task_names(result)
 
     def scores(record: Record, after: int, task: int, router: str) -> Iterator[tuple[str, Row]]:
-        row = {"after": after, "task": names[task], "router": router, "rows": record.facts["rows"]}
-        for metric, value in record.facts["scores"].items():
+        facts = ScoreFacts.of(record)
+        row = {"after": after, "task": names[task], "router": router, "rows": facts.rows}
+        for metric, value in facts.scores.items():
             yield "scores", row | {"metric": metric, "value": value}
 
     for index, stage in sorted(result.stages.items()):
@@ -194,11 +197,11 @@ def _run_rows(result: RunResult) -> Iterator[tuple[str, Row]]:
                 yield from scores(record, index + 1, task, "known")
         if result.run.chain.traits.weighs and (record := result.known.get((index, index))):
             # A first task has nothing to weigh.
-            for module, weight in (record.facts["weights"] or {names[index]: 1.0}).items():
+            for module, weight in (ScoreFacts.of(record).weights or {names[index]: 1.0}).items():
                 yield "weights", {"task": names[index], "module": module, "weight": weight}
     for (router, task), record in sorted(result.routed.items()):
         yield from scores(record, len(names), task, router)
-        for routed_task, rows in record.facts["routes"]:
+        for routed_task, rows in ScoreFacts.of(record).routes:
             yield "routes", {"router": router, "task": names[task], "routed_task": routed_task, "rows": rows}
     for name, cause in result.failures.items():
         yield "failures", {"task": name, "cause": cause}
@@ -208,9 +211,7 @@ def _trial_rows(trial: TrialResult) -> Iterator[tuple[str, Row]]:
     for task, params in trial.params.items():
         stages = [stage for stage in trial.stages if stage.task == task]
         scores = [
-            stage.facts["validation"]
-            if stage.facts
-            else max(epoch["validation"] or 0 for epoch in stage.epochs)
+            stage.facts.validation if stage.facts else max(epoch.validation or 0 for epoch in stage.epochs)
             for stage in stages
         ]
         outcome = {
@@ -220,7 +221,7 @@ def _trial_rows(trial: TrialResult) -> Iterator[tuple[str, Row]]:
             "state": trial.state,
             "winner": trial.winner,
             "epochs": sum(len(stage.epochs) for stage in stages),
-            "seconds": sum(epoch["seconds"] for stage in stages for epoch in stage.epochs),
+            "seconds": sum(epoch.seconds for stage in stages for epoch in stage.epochs),
             "cause": trial.cause,
         }
         yield "trials", _param_columns(params) | outcome
@@ -229,15 +230,16 @@ def _trial_rows(trial: TrialResult) -> Iterator[tuple[str, Row]]:
                 yield "epochs", {"stage": stage.key, "task": task, "seed": stage.seed} | epoch
 
 
-def _kept_beside(facts: Row) -> Row:
-    """Empty for a trial's stage that an earlier release's journal describes."""
-    if "sizes" not in facts:
-        return {}
-    sizes = Counter[str](facts["sizes"])
-    if "statistics" in facts:  # in an entry of their own: each class's mean and count, and the scatter
-        classes, width = len(facts["recipe"]["task"]["classes"]) or 1, sizes["key"]
+def _stage_columns(facts: StageFacts) -> Row:
+    columns = facts.model_dump(exclude={"config", "epochs"})
+    columns |= {"epochs": len(facts.epochs), "kept": facts.parameters > 0}
+    if facts.sizes is None:
+        return columns
+    sizes = Counter(facts.sizes)
+    if facts.statistics:  # each class's mean and count, and the scatter
+        classes, width = len(facts.config.task.classes) or 1, sizes["key"]
         sizes["statistics"] = classes * (width + 1) + width**2
-    return {f"{group}_parameters": sizes[group] for group in KEPT_BESIDE}
+    return columns | {f"{group}_parameters": sizes[group] for group in KEPT_BESIDE}
 
 
 def _param_columns(params: Row) -> Row:
@@ -245,15 +247,15 @@ def _param_columns(params: Row) -> Row:
     return cells | {"max_epochs": params["epochs"]}
 
 
-def _numbered(epochs: Sequence[Row]) -> list[Row]:
-    return [epoch | {"epoch": number} for number, epoch in enumerate(epochs, 1)]
+def _numbered(epochs: Sequence[Epoch]) -> list[Row]:
+    return [asdict(epoch) | {"epoch": number} for number, epoch in enumerate(epochs, 1)]
 
 
 def _saved_by_pruning(trials: Sequence[TrialResult]) -> float:
     """An estimate: a pruned trial would have taken as long as its study's complete ones did, on average."""
 
     def seconds(trial: TrialResult) -> float:
-        return sum(epoch["seconds"] for stage in trial.stages for epoch in stage.epochs)
+        return sum(epoch.seconds for stage in trial.stages for epoch in stage.epochs)
 
     complete: dict[str, list[float]] = {}
     for trial in trials:

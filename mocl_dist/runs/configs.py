@@ -53,7 +53,7 @@ class RunSettings:
         further = Params.model_fields.keys() - {"module", *NAMED_PARAMS}
         config = TrainConfig(
             task=task,
-            rule=self.method,
+            method=self.method,
             seed=self.seed,
             kind=params.module,
             size=size,
@@ -71,7 +71,7 @@ class RunSettings:
             config = _keeping(kind.kept_when_forgetting, parent, config)
         config = method.canonicalize(config, parent)
         if method.shares_first_stage and not parent and config.weighting == "softmax":
-            config = replace(config, rule="per_task", method_params={})
+            config = replace(config, method="per_task", method_params={})
         codes = {role: self.registry.code(role, name) for role, name in config.components.items()}
         return replace(config, code={role: code for role, code in codes.items() if code})
 
@@ -81,19 +81,19 @@ def _require_fit(
 ) -> None:
     if method.modules and config.kind not in method.modules:
         raise InputError(
-            f"params.module: {config.rule} works with {' or '.join(method.modules)}, not {config.kind}; "
-            f"set params.module={method.modules[0]}, or leave {config.rule} out of `methods`"
+            f"params.module: {config.method} works with {' or '.join(method.modules)}, not {config.kind}; "
+            f"set params.module={method.modules[0]}, or leave {config.method} out of `methods`"
         )
     if parent and parent.kind != config.kind:
         raise InputError(
-            f'params.module: {config.rule} cannot combine the {config.kind} of "{config.task.name}" with the '
-            f'{parent.kind} of "{parent.task.name}"; give all tasks one kind of module'
+            f'params.module: {config.method} cannot combine the {config.kind} of "{config.task.name}" with '
+            f'the {parent.kind} of "{parent.task.name}"; give all tasks one kind of module'
         )
     for name in kind.same_in_a_run:
         if parent and parent.module_params.get(name) != config.module_params.get(name):
             raise InputError(
-                f'params.{name}: {config.rule} cannot combine those of "{config.task.name}" with other ones '
-                f'of "{parent.task.name}"; give all tasks the same'
+                f'params.{name}: {config.method} cannot combine those of "{config.task.name}" with other '
+                f'ones of "{parent.task.name}"; give all tasks the same'
             )
 
 

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from mocl_dist.backbones.identity import ModelId
 from mocl_dist.learning.config import Epoch, TrainConfig
 from mocl_dist.registry import Plugin
+from mocl_dist.runs.facts import StageFacts
 from mocl_dist.spec.traits import MethodTraits
 from mocl_dist.store import Record, digest
 from mocl_dist.store.entries import SCORES
@@ -46,6 +47,10 @@ class StageSpec:
 class Stage:
     spec: StageSpec
     record: Record
+
+    @property
+    def facts(self) -> StageFacts:
+        return StageFacts.of(self.record)
 
     @property
     def identity(self) -> tuple[str, str]:

@@ -5,8 +5,6 @@ import time
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Sequence
 from copy import deepcopy
-from dataclasses import asdict
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -17,7 +15,6 @@ from mocl_dist.backbones.loading import load_backbone
 from mocl_dist.backbones.memory import is_out_of_memory
 from mocl_dist.data.rows import Rows
 from mocl_dist.errors import AbandonedError
-from mocl_dist.learning.config import Epoch
 from mocl_dist.learning.gaussian import statistics_of
 from mocl_dist.learning.inputs import Examples, Inputs
 from mocl_dist.learning.predicting import Predictions, Predictor, decoder
@@ -27,15 +24,12 @@ from mocl_dist.learning.task import Task
 from mocl_dist.learning.trainer import Trainer
 from mocl_dist.learning.weights import TaskWeights, named, pack, part
 from mocl_dist.registry import Registry
+from mocl_dist.runs.facts import CheckpointFacts, ScoreFacts, StageFacts
 from mocl_dist.runs.jobs import Job, KnownJob, RoutedJob, RunnerSetup, Stage, StageJob, StageSpec, Watcher
 from mocl_dist.store import Record, Store
 from mocl_dist.store.entries import UNFINISHED
-from mocl_dist.store.sizes import WEIGHTS, sizes_in
 
 EMBEDDING_CACHE_BYTES = 2**30
-# Router statistics are width by width: 64 MiB at 4,096. Only the first release's families store them in
-# every stage, and only up to this width.
-STATISTICS_INSIDE, WIDEST_INSIDE = ("t5", "encoder"), 2048
 
 
 class JobRunner:
@@ -60,7 +54,14 @@ class JobRunner:
             return self._retry_on_oom(job, watcher)
         # One hungry stage must not slow all later ones, and its like need not run out of memory again.
         config = job.spec.config
-        shape = (config.task.name, config.rule, config.kind, config.size, config.batch_size, len(job.history))
+        shape = (
+            config.task.name,
+            config.method,
+            config.kind,
+            config.size,
+            config.batch_size,
+            len(job.history),
+        )
         self.backbone.use_setting(self._settings.get(shape))
         record = self._retry_on_oom(job, watcher)
         self._settings[shape] = self.backbone.memory_setting
@@ -89,8 +90,8 @@ class JobRunner:
         pq.write_table(
             pa.table(columns | ({} if scores is None else {"score": pa.array(scores, pa.float64())})), file
         )
-        facts |= {"rows": len(predictions.labels), "seconds": time.perf_counter() - started}
-        return self.store.put(job.key, "predictions.parquet", file.getvalue(), facts)
+        facts = facts.model_copy(update={"seconds": time.perf_counter() - started})
+        return self.store.put(job.key, "predictions.parquet", file.getvalue(), facts.stored())
 
     def task_of(self, job: StageJob) -> Task:
         def rows(spec: StageSpec) -> tuple[Examples, Examples]:
@@ -106,74 +107,72 @@ class JobRunner:
         started = saved = time.perf_counter()
         trainer = Trainer(self.task_of(job), self.setup.whole_curves)
         if found := self.store.load(unfinished):
-            checkpoint, data = found
-            trainer.resume(data, [Epoch(**each) for each in checkpoint.facts["epochs"]])
-            started -= checkpoint.facts["seconds"]
-
-        def progress() -> dict[str, Any]:
-            return {
-                "epochs": [asdict(each) for each in trainer.epochs],
-                "seconds": time.perf_counter() - started,
-            }
-
+            earlier = CheckpointFacts.of(found[0])
+            trainer.resume(found[1], earlier.epochs)
+            started -= earlier.seconds
         try:
             while not trainer.done:
                 trainer.run_epoch()
                 if not trainer.done and time.perf_counter() - saved >= self.setup.checkpoint_seconds:
-                    self.store.replace(unfinished, "training.safetensors", trainer.checkpoint(), progress())
+                    so_far = CheckpointFacts(epochs=trainer.epochs, seconds=time.perf_counter() - started)
+                    self.store.replace(
+                        unfinished, "training.safetensors", trainer.checkpoint(), so_far.stored()
+                    )
                     saved = time.perf_counter()
                 watcher.report(trainer.epochs)
             trained = trainer.finish()
         except AbandonedError:
             self.store.remove(unfinished)
             raise
-        facts = progress() | {
-            "parent": job.history[-1].record.key if job.history else None,
-            "recipe": asdict(spec.config),
-            "validation": trained.validation,
-            "best_epoch": trained.best_epoch,
-            "module_weight": trained.module_weight,
-            "parameters": sum(tensor.numel() for tensor in trained.weights.module.values()),
-            "engine": self.setup.engine,
-            "device": self.setup.device,
-            "memory_setting": self.backbone.memory_setting,
-            "peak_memory_bytes": self.backbone.take_peak_memory(),
-        }
-        if self.setup.model.family in STATISTICS_INSIDE and self.backbone.geometry.width <= WIDEST_INSIDE:
-            trained.weights.statistics = statistics_of(trainer.task.train)
-        else:
-            facts["statistics"] = self._statistics(spec).key
-        data = trained.weights.to_bytes()
-        record = self.store.put(job.key, WEIGHTS, data, facts | {"sizes": sizes_in(data)})
+        sizes = trained.weights.sizes()
+        facts = StageFacts(
+            epochs=trainer.epochs,
+            seconds=time.perf_counter() - started,
+            config=spec.config,
+            parent=job.history[-1].record.key if job.history else None,
+            validation=trained.validation,
+            best_epoch=trained.best_epoch,
+            module_weight=trained.module_weight,
+            parameters=sizes["module"],
+            sizes=sizes,
+            engine=self.setup.engine,
+            device=self.setup.device,
+            memory_setting=self.backbone.memory_setting,
+            peak_memory_bytes=self.backbone.take_peak_memory(),
+            statistics=self._statistics(spec).key,
+        )
+        record = self.store.put(job.key, "weights.safetensors", trained.weights.to_bytes(), facts.stored())
         self.store.remove(unfinished)
         return record
 
-    def _score_known(self, job: KnownJob) -> tuple[Predictions, dict[str, Any]]:
+    def _score_known(self, job: KnownJob) -> tuple[Predictions, ScoreFacts]:
         lineage, test = self._load(job.lineage), self._test_examples(job)
         predictions = self.predictor.with_lineage(lineage, test.task, test.inputs)
         weights = self.predictor.method_of(lineage[-1].config).mixing_weights(lineage, test.inputs)
         kept = [stage.config.task.name for stage in lineage if stage.module]
-        return predictions, {
-            "scores": {test.task.metric: self._scorer(test).score(predictions.labels)},
-            "weights": None if weights is None else dict(zip(kept, weights.mean(0).tolist(), strict=True)),
-        }
+        return predictions, ScoreFacts(
+            rows=len(test),
+            scores={test.task.metric: self._scorer(test).score(predictions.labels)},
+            weights=None if weights is None else dict(zip(kept, weights.mean(0).tolist(), strict=True)),
+        )
 
-    def _score_routed(self, job: RoutedJob) -> tuple[Predictions, dict[str, Any]]:
+    def _score_routed(self, job: RoutedJob) -> tuple[Predictions, ScoreFacts]:
         stages, test = self._load(job.stages), self._test_examples(job)
         for stage, weights in zip(job.stages, stages, strict=True):
-            if not weights.statistics:
-                data = self.store.read(self._statistics(stage.spec))
-                weights.statistics = part("statistics", safetensors.torch.load(data))
+            data = self.store.read(self._statistics(stage.spec))
+            weights.statistics = part("statistics", safetensors.torch.load(data))
         known = pq.read_table(pa.BufferReader(self.store.read(job.known)))
         ready = {job.task: Predictions(*(column.to_numpy() for column in known.columns[:3]))}
         predictions = route(self.predictor, job.router, job.traits, stages, test.inputs, ready)
         home = predictions.tasks == test.task.name
-        return predictions, {
-            "scores": self._scorer(test).routed_scores(predictions.labels, home),
-            "routes": Counter(predictions.tasks).most_common(),
-        }
+        return predictions, ScoreFacts(
+            rows=len(test),
+            scores=self._scorer(test).routed_scores(predictions.labels, home),
+            routes=Counter(predictions.tasks).most_common(),
+        )
 
     def _statistics(self, spec: StageSpec) -> Record:
+        """What the gaussian router reads of a task. It is large, so all stages on those rows share it."""
         if record := self.store.find(spec.statistics_key):
             return record
         data = pack(named("statistics", statistics_of(self._examples(spec, spec.train))))

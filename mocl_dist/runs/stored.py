@@ -3,30 +3,26 @@
 from typing import Any
 
 from mocl_dist.errors import InputError
-from mocl_dist.learning.config import NAMED_PARAMS
+from mocl_dist.learning.config import TrainConfig
 from mocl_dist.registry import Registry
-from mocl_dist.spec import Params
+from mocl_dist.runs.facts import StageFacts
 from mocl_dist.store import Record, Store
 
 
-def params_of(recipe: dict[str, Any], registry: Registry) -> dict[str, Any]:
-    """The parameters that a stage was trained with, by their names in the sweep file.
-
-    `recipe` is its `TrainConfig` as a dict.
-    """
-    kind = registry.find("module", recipe["kind"])
-    stored = {"module": recipe["kind"], "lr": recipe["lr"], kind.size_parameter: recipe["size"]}
-    stored |= {name: recipe[name] for name in NAMED_PARAMS}
-    for group in ("training_params", "module_params", "method_params"):
-        stored |= recipe.get(group, {})
-    return dict(Params()) | dict(kind.Params()) | stored
+def params_of(config: TrainConfig, registry: Registry) -> dict[str, Any]:
+    """The parameters that a stage was trained with, by their names in the sweep file."""
+    kind = registry.find("module", config.kind)
+    of_module = (
+        dict(kind.Params()) | {"lr": config.lr, kind.size_parameter: config.size} | config.module_params
+    )
+    return dict(config.training) | of_module | config.method_params
 
 
 def whole_weights(store: Store, record: Record, data: bytes) -> bytes:
-    """A stage's file, with its router statistics also where they have an entry of their own."""
+    """A stage's file together with its router statistics, as an export holds them."""
     import safetensors.numpy
 
-    if not (key := record.facts.get("statistics")):
+    if not (key := StageFacts.of(record).statistics):
         return data
     statistics = store.load(key)
     if statistics is None:

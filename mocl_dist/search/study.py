@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -108,7 +108,9 @@ class Study:
     def tell(self, attempt: Attempt, result: Trial) -> None:
         trial = attempt.trial
         trial.set_user_attr("format", FORMAT)
-        trial.set_user_attr("stages", [asdict(stage) for stage in self._stages(attempt, result)])
+        trial.set_user_attr(
+            "stages", [each.model_dump(by_alias=True) for each in self._stages(attempt, result)]
+        )
         trial.set_user_attr("entries", result.entries)
         if attempt.pruned:
             told = self.study.tell(trial, state=TrialState.PRUNED)
@@ -202,7 +204,7 @@ class Study:
         """With what the method resets."""
         chain = self.plan.chain(self.method, self.order, self.search.seeds[0], self._params_of(values))
         return {
-            task: params_of(asdict(spec.config), self.plan.registry)
+            task: params_of(spec.config, self.plan.registry)
             for task, spec in zip(self.order, chain.specs, strict=True)
             if task in self.tasks
         }
@@ -228,10 +230,12 @@ class Study:
             for index in result.judged if self.by_epoch else result.judged[:cut]:
                 epochs = result.epochs[seed].get(index, ())[: cut if self.by_epoch else None]
                 stage = result.stages[seed].get(index) if epochs and epochs[-1].last else None
-                config, facts = chain.specs[index].config, stage.record.facts if stage else None
+                config, facts = chain.specs[index].config, stage.facts if stage else None
                 if epochs:
                     key = result.keys[seed][index]
                     stages.append(
-                        TrialStage(key, config.task.name, config.seed, list(map(asdict, epochs)), facts)
+                        TrialStage(
+                            key=key, task=config.task.name, seed=config.seed, epochs=list(epochs), facts=facts
+                        )
                     )
         return stages

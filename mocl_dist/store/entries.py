@@ -17,9 +17,9 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from mocl_dist.errors import StorageError
+from mocl_dist.migrations.stages import upgraded_facts
 from mocl_dist.store.folder import LAG_SECONDS, Folder
 from mocl_dist.store.keys import checksum, digest
-from mocl_dist.store.sizes import WEIGHTS, sizes_in
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ class Record:
     attempt: str
     file: str
     checksum: str
-    facts: dict[str, Any]
+    facts: dict[str, Any]  # as JSON. `runs/facts.py` has the type of each kind of entry
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Store:
                     continue
                 data = self.folder.read(_file_of(record))
                 if data is not None and checksum(data) == record.checksum:
-                    return _upgraded(record, data), data
+                    return replace(record, facts=upgraded_facts(record.facts, data)), data
             log.warning("%s/%s/%s fails its checksum, so it is not used", self.folder, key, attempt)
         return None
 
@@ -145,13 +145,6 @@ class Store:
         files = self.folder.files(key)
         attempts = sorted({path.partition("/")[0] for path in files if "/" in path})
         return {attempt: f"{attempt}/{RECORD}" in files for attempt in attempts}
-
-
-def _upgraded(record: Record, data: bytes) -> Record:
-    """Earlier releases recorded the size of a stage's module alone."""
-    if record.file != WEIGHTS or "parameters" not in record.facts or "sizes" in record.facts:
-        return record
-    return replace(record, facts=record.facts | {"sizes": sizes_in(data)})
 
 
 def _file_of(record: Record) -> str:

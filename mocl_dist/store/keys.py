@@ -17,7 +17,8 @@ def digest(value: Any) -> str:
     """A key for plain values and dataclasses of them.
 
     A field declared with `metadata={"added": True}` is left out while it equals its default, so that a
-    dataclass can grow without changing the keys that are already stored.
+    dataclass can grow without changing the keys that are already stored. A field that was renamed gives its
+    stored name as `metadata={"alias": NAME}`.
     """
     text = json.dumps([_SALT, value], sort_keys=True, default=_hashed_fields, allow_nan=False)
     return checksum(text.encode())[:32]
@@ -25,7 +26,7 @@ def digest(value: Any) -> str:
 
 def _hashed_fields(instance: Any) -> dict[str, Any]:
     return {
-        field.name: getattr(instance, field.name)
+        field.metadata.get("alias", field.name): getattr(instance, field.name)
         for field in fields(instance)
         if not (field.metadata.get("added") and getattr(instance, field.name) == _default(field))
     }

@@ -1,3 +1,5 @@
+from itertools import product
+
 import peft
 import pytest
 import torch
@@ -54,9 +56,9 @@ def test_frozen_prefixes_get_no_room_for_gradients():
 def test_lora_updates_of_different_ranks_add_by_each_rows_weights():
     modules = [create("lora", rank, rank) for rank in (1, 8, 3)]
     for module in modules:
-        module["up"].normal_()
+        module["up.value"].normal_()
     weights, inputs = torch.randn(4, 3), torch.randn(4, 6, 64)
-    matrices = torch.stack([module["down"][2, 1].T @ module["up"][2, 1] for module in modules])
+    matrices = torch.stack([module["down.value"][2].T @ module["up.value"][2] for module in modules])
     expected = inputs @ torch.einsum("rm,mwi->rwi", weights, matrices)
     assert_same([kind_named("lora").mix(modules, weights, 3).update(2, "value", inputs)], [expected])
 
@@ -65,7 +67,7 @@ def test_a_new_lora_changes_nothing(tiny):
     backbone = backbone_of(tiny("t5"))
     case = Case.of(backbone)
     module = kind_named("lora").create(backbone.geometry, 8, torch.Generator().manual_seed(0))
-    assert module["down"].abs().max() == pytest.approx(backbone.geometry.width**-0.5, rel=0.01)
+    assert module["down.query"].abs().max() == pytest.approx(backbone.geometry.width**-0.5, rel=0.01)
     compositions = kind_named("lora").mix([module], None, 8), Composition()
     assert_identical(*(backbone.choose(case.tokens, each, case.readout).confidence for each in compositions))
 
@@ -120,7 +122,9 @@ def test_loras_dropout_is_pefts(tiny):
     config = peft.LoraConfig(r=4, lora_alpha=4, lora_dropout=0.4, target_modules=["query", "value"])
     peft.inject_adapter_in_model(config, oracle.model)
     layers = [layer for layer in oracle.model.modules() if isinstance(layer, peft.tuners.lora.LoraLayer)]
-    for layer, down, up in zip(layers, *(module[side].flatten(0, 1) for side in ("down", "up")), strict=True):
+    blocks = range(backbone.geometry.attentions)
+    for layer, (block, name) in zip(layers, product(blocks, ("query", "value")), strict=True):
+        down, up = module[f"down.{name}"][block], module[f"up.{name}"][block]
         layer.lora_A["default"].weight.data, layer.lora_B["default"].weight.data = down.data, up.data.T
 
     losses = {}

@@ -40,10 +40,10 @@ class Oracle:
     def log_likelihood(self, modules, head, row):
         """Of one row, with h = Wx + s Σ B A x."""
         weights = {}
-        for projection, names in enumerate(self.layers):
+        for projection, names in zip(("query", "value"), self.layers, strict=True):
             for attention, name in enumerate(names):
                 pairs = [
-                    (each["up"][attention, projection].T, each["down"][attention, projection])
+                    (each[f"up.{projection}"][attention].T, each[f"down.{projection}"][attention])
                     for each in modules
                 ]
                 weights[f"{name}.weight"] = self.model.get_submodule(name).weight + 2 * sum(
@@ -93,7 +93,10 @@ def test_inc_lora_adds_up_every_pair_so_far(lora):
 def test_oloras_penalty_follows_its_formula(sweep_file):
     inline = lora_sweep(sweep_file, "params.orthogonality=0.3", "params.norm_penalty=0.02")
     *earlier, own = (
-        {name: each.flatten(0, 1).numpy() for name, each in stage.module.items()}
+        {
+            side: torch.cat([stage.module[f"{side}.query"], stage.module[f"{side}.value"]]).numpy()
+            for side in ("down", "up")
+        }
         for stage in inline.task_weights("olora")
     )
     overlap = sum(
@@ -137,7 +140,8 @@ def test_infloras_a_is_fixed_at_the_top_directions_outside_the_old_basis(sweep_f
         seen.clear()
         for row in rows_of(inline.task("inflora", index).train):
             oracle.log_likelihood(
-                [each.module for each in stages[:index]] or [stage.module | {"up": 0 * stage.module["up"]}],
+                [each.module for each in stages[:index]]
+                or [{name: 0 * each for name, each in stage.module.items()}],
                 stage.head,
                 row,
             )
@@ -145,14 +149,14 @@ def test_infloras_a_is_fixed_at_the_top_directions_outside_the_old_basis(sweep_f
         c = x.T @ x / len(x)
         r = c - basis @ basis.T @ c
         u, s, _ = np.linalg.svd(r)
-        a = stage.module["down"][attention, 1].numpy()
+        a = stage.module["down.value"][attention].numpy()
         np.testing.assert_allclose(np.abs(a @ u[:, :2]), np.eye(2) / 3**0.5, atol=1e-3)
         np.testing.assert_allclose(a @ basis, 0, atol=1e-4)
         held = ((c**2).sum() - (r**2).sum() + np.cumsum([0, *s**2])) / (c**2).sum()
         added = stage.state[f"value.{attention}"]
         assert added.shape[1] == np.argmax(held >= energy) and bool(added.shape[1]) == bool(energy)
         basis = np.concatenate([basis, u[:, : added.shape[1]]], 1)
-        assert stage.module["up"].any()
+        assert stage.module["up.value"].any()
 
 
 def test_replay_keeps_a_fixed_share_with_every_class(sweep_file):
@@ -179,7 +183,7 @@ def test_multitasks_loss_is_the_mean_over_the_rows_of_all_tasks_with_a_fresh_mod
             / rows.target_lengths.sum()
             for rows, head in zip([*task.old_train, task.train], heads, strict=True)
         )
-    assert not weights.module["up"].any()
+    assert not weights.module["up.query"].any() and not weights.module["up.value"].any()
     epoch = trainer.run_epoch()
     assert epoch.loss == pytest.approx(float(expected) / 32, rel=1e-4)
     assert epoch.validation_rows == 6 * (3 + 3 + 2)
@@ -204,7 +208,7 @@ def test_at_zero_strength_it_is_the_method_under_it(lora, sweep_file, method, st
     plain = lora.task_weights(under)[-1].module
     zero = lora_sweep(sweep_file, f"params.{strength}=0").task_weights(method)[-1].module
     torch.testing.assert_close(zero, plain, rtol=0, atol=0)
-    assert not torch.equal(lora.task_weights(method)[-1].module["up"], plain["up"])
+    assert not torch.equal(lora.task_weights(method)[-1].module["up.value"], plain["up.value"])
 
 
 @pytest.mark.parametrize("method", BASELINES)

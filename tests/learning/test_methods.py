@@ -76,8 +76,8 @@ def test_methods_share_the_stages_that_they_train_alike(inline):
 def test_mocls_first_stage_is_what_its_own_rule_would_have_trained(inline):
     """This is what allows sharing it with per_task."""
     spec = inline.run_of("mocl").chain.specs[0]
-    literal = replace(spec, config=replace(spec.config, rule="mocl"))
-    assert spec.config.rule == "per_task"
+    literal = replace(spec, config=replace(spec.config, method="mocl"))
+    assert spec.config.method == "per_task"
     own, shared = inline.runner._load(
         [Stage(each, inline.run(StageJob(each, ()))) for each in (literal, spec)]
     )

@@ -55,7 +55,7 @@ def test_stored_scores_equal_those_of_a_router_that_is_never_told_the_task(inlin
 def test_blend_gives_a_word_that_tasks_share_to_the_best_key(inline):
     first = inline.task_weights("mocl")[0]
     task = replace(first.config.task, name="twin", classes=("A", "B", "C"))
-    twin = replace(first, config=replace(first.config, task=task, rule="mocl"), task_key=-first.task_key)
+    twin = replace(first, config=replace(first.config, task=task, method="mocl"), task_key=-first.task_key)
     tokens = inline.prepared.tasks["animals"].test.tokens
     for stages in ([first, twin], [twin, first]):
         found = routed(inline, "blend", stages, tokens)

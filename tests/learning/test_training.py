@@ -81,7 +81,7 @@ def test_keys_start_uniform_or_towards_the_mean_query(inline):
 
 def test_the_cross_entropy_reaches_the_new_key_and_nothing_reaches_the_past(inline):
     before = [stage.to_bytes() for stage in inline.task_weights("mocl")]
-    composed, alone = training_of(inline, 1), training_of(inline, 1, rule="per_task")
+    composed, alone = training_of(inline, 1), training_of(inline, 1, method="per_task")
     for trainer in (composed, alone):
         trainer.run_epoch()
     assert not torch.allclose(composed.weights.task_key, alone.weights.task_key)

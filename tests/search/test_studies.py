@@ -5,6 +5,7 @@ from itertools import product
 
 import pytest
 
+from benchmarks.simulation import simulated_facts
 from mocl_dist.driver.preparing import prepare
 from mocl_dist.errors import DivergedError
 from mocl_dist.learning.config import Epoch
@@ -50,9 +51,8 @@ def end(campaign, attempt):
             break
         epochs = [Epoch(1.0, quality(spec.config) * n / 6, 1.0, n == 6) for n in range(1, 7)]
         trial.epochs[seed][index], trial.keys[seed][index] = epochs, "key"
-        trial.stages[seed][index] = Stage(
-            spec, Record("key", "", "", "", {"validation": quality(spec.config)})
-        )
+        facts = simulated_facts(spec.config, epochs, quality(spec.config))
+        trial.stages[seed][index] = Stage(spec, Record("key", "", "", "", facts.stored()))
     trial.done = True
     campaign.conclude(attempt, trial)
 

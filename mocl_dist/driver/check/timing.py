@@ -10,6 +10,7 @@ import numpy as np
 from mocl_dist.data.rows import Rows
 from mocl_dist.driver.estimate import Rates, count_tokens
 from mocl_dist.learning.config import Epoch
+from mocl_dist.runs.facts import ScoreFacts, StageFacts
 from mocl_dist.runs.jobs import Job, RunnerSetup, Stage
 from mocl_dist.runs.plan import Run
 from mocl_dist.store import Folder, Record, Store
@@ -92,15 +93,15 @@ def time_sample(setup: RunnerSetup, sample: Sample) -> Timing:
                 if timing.stages and time.monotonic() > deadline:
                     break
                 record = second_run(run.chain.job(index, stages))
-                stages[index], facts = Stage(spec, record), record.facts
+                stages[index], facts = Stage(spec, record), StageFacts.of(record)
                 if not (index and run.chain.traits.keeps_old_data):  # only the method knows how many it read
-                    fastest = min(epoch["seconds"] for epoch in facts["epochs"])
+                    fastest = min(epoch.seconds for epoch in facts.epochs)
                     timing.training.add(sample.rows[spec.train], fastest)
                 timing.stages += 1
-                timing.memory_settings.append(facts["memory_setting"])
-                timing.peak_memory_bytes = max(timing.peak_memory_bytes, facts["peak_memory_bytes"])
+                timing.memory_settings.append(facts.memory_setting)
+                timing.peak_memory_bytes = max(timing.peak_memory_bytes, facts.peak_memory_bytes)
                 job = run.known_jobs(index, stages)[index]
-                timing.scoring.add(sample.rows[job.test], second_run(job).facts["seconds"])
+                timing.scoring.add(sample.rows[job.test], ScoreFacts.of(second_run(job)).seconds)
         timing.graph_check = runner.backbone.graph_check
         return timing
 

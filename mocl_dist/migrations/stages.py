@@ -1,0 +1,66 @@
+"""The entries of the store: stages, unfinished stages and scores."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections import Counter
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_STACKED = ("query", "value")
+
+
+def upgraded_facts(facts: dict[str, Any], file: bytes) -> dict[str, Any]:
+    """A stage's record used to hold only its module's size. The other sizes are in its file's header."""
+    if "recipe" not in facts or "sizes" in facts:
+        return facts
+    header = json.loads(file[8 : 8 + int.from_bytes(file[:8], "little")])
+    sizes: Counter[str] = Counter()
+    for name, tensor in header.items():
+        sizes[name.partition(".")[0]] += math.prod(tensor["shape"])
+    return facts | {"sizes": dict(sizes)}
+
+
+def upgraded_tensors(tensors: dict[str, Tensor], kind: str) -> dict[str, Tensor]:
+    """LoRA's query and value used to be stacked in one `down` and one `up`. Now each has its own pair.
+
+    Tensors that mirror the module, such as EWC's Fisher information and Adam's moments, are split with it.
+    """
+    shapes = {
+        name.rpartition(".")[2]: tensor.shape
+        for name, tensor in tensors.items()
+        if name.removeprefix("now.") in ("module.down", "module.up")
+    }
+    if kind != "lora" or not shapes:
+        return tensors
+    upgraded = {}
+    for name, tensor in tensors.items():
+        parts = name.split(".")
+        place = next((n for n, part in enumerate(parts) if part in shapes), None)
+        is_step = parts[0] == "optimizer" and parts[-1] == "step"
+        if place is None or not (is_step or tensor.shape == shapes[parts[place]]):
+            upgraded[name] = tensor
+            continue
+        for number, projection in enumerate(_STACKED):
+            split = ".".join([*parts[: place + 1], projection, *parts[place + 1 :]])
+            upgraded[split] = tensor.clone() if is_step else tensor[:, number].contiguous()
+    return upgraded
+
+
+def upgraded_checkpoint(tensors: dict[str, Tensor], kind: str, validation_rows: int) -> dict[str, Tensor]:
+    """The first release's checkpoints did not say which validation rows had been hard."""
+    unknown = {"difficulty": tensors["now.key"].new_zeros(validation_rows).double()}
+    return unknown | upgraded_tensors(tensors, kind)
+
+
+def upgraded_predictions(stored: pa.Table, metric: str, labels: pa.Array) -> pa.Table:
+    """The first release stored no score for each row. Under accuracy, that follows from the labels."""
+    if "score" in stored.column_names or metric != "accuracy":
+        return stored
+    return stored.append_column("score", pc.equal(labels, stored["prediction"]).cast(pa.float64()))
