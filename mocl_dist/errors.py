@@ -6,11 +6,11 @@ from difflib import get_close_matches
 
 
 class InputError(Exception):
-    """Something that the user gave is wrong. The command exits with 2."""
+    """Something that you gave is wrong, and the message says what. A command then exits with 2."""
 
 
 class WorkError(Exception):
-    """The input was fine, but the work failed. The command exits with 1."""
+    """The input was fine, but some of the work failed. A command then exits with 1."""
 
 
 class StorageError(WorkError):

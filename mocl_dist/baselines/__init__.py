@@ -1,1 +1,1 @@
-"""Baselines, each written as a plugin would be: on `mocl_dist.plugin` alone."""
+"""Further baselines. Each uses only `mocl_dist.plugin`, so they also serve as examples of plugins."""

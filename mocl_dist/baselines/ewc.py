@@ -1,4 +1,4 @@
-"""Online EWC (Kirkpatrick et al., 2017) on the module: `sequential`, held near what mattered before."""
+"""EWC: elastic weight consolidation."""
 
 import torch
 from torch import Tensor
@@ -8,7 +8,14 @@ from mocl_dist.plugin import Examples, Parameters, Range, Sequential, Task, Task
 
 @register("ewc")
 class Ewc(Sequential):
-    """The loss is CE + (λ/2) Σ F (θ - θ*)². A stage's state is F, summed over the tasks so far."""
+    """Trains one module on each task in turn, and holds each weight near its last value if it mattered then.
+
+    The loss is CE + (λ/2) Σ F (θ - θ*)², where θ* is the module after the last task. F is the diagonal
+    Fisher information, summed over the tasks so far, and is kept in the stage's state.
+
+    Kirkpatrick et al., "Overcoming catastrophic forgetting in neural networks", 2017, arXiv 1612.00796, in
+    the online form of Schwarz et al., 2018, arXiv 1805.06370, with no decay.
+    """
 
     overwrites_state = True
     unread_at_first = ("ewc_strength",)

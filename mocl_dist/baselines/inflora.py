@@ -1,4 +1,4 @@
-"""InfLoRA (Liang and Li, 2024): IncLoRA, with each A fixed outside the span of earlier tasks' inputs."""
+"""InfLoRA: interference-free low-rank adaptation."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -21,7 +21,13 @@ from mocl_dist.plugin import (
 
 @register("inflora")
 class InfLora(IncLora):
-    """A stage's state holds the vectors that it adds to each layer's basis M, as columns."""
+    """IncLoRA in which only B trains. Each A is fixed to directions that earlier tasks' inputs did not use.
+
+    Each layer has a basis M of the earlier tasks' inputs. A stage's state holds the columns that it adds.
+
+    Liang and Li, "InfLoRA: Interference-Free Low-Rank Adaptation for Continual Learning", CVPR 2024,
+    arXiv 2404.00228.
+    """
 
     frozen = ("down",)
 

@@ -1,7 +1,4 @@
-"""Multi-task learning: after each task, one fresh module is trained on all the tasks so far.
-
-It is no continual learner, and no true ceiling either: `per_task` often beats it.
-"""
+"""Multi-task learning."""
 
 from collections.abc import Sequence
 
@@ -10,6 +7,12 @@ from mocl_dist.plugin import Examples, Method, Task, register
 
 @register("multitask", shares_first_stage=True)
 class Multitask(Method):
+    """After each task, trains one new module on the rows of all the tasks so far.
+
+    It keeps all the data, so it is not a continual learner. It is not a true upper bound either, because
+    `per_task` often beats it. Caruana, "Multitask Learning", Machine Learning 28, 1997.
+    """
+
     forgets = True
     overwrites = True
     keeps_old_data = True

@@ -1,4 +1,4 @@
-"""O-LoRA (Wang et al., 2023): IncLoRA, with each new A kept orthogonal to the earlier ones by a penalty."""
+"""O-LoRA: orthogonal low-rank adaptation."""
 
 import torch
 from torch import Tensor
@@ -9,7 +9,13 @@ from mocl_dist.plugin import Examples, Parameters, Range, Task, TaskWeights, lor
 
 @register("olora")
 class OLora(IncLora):
-    """The loss is CE + λ1 Σ_layers Σ_{i<t} Σ abs(A_i A_tᵀ) + λ2 Σ_layers (‖A_t‖ + ‖B_t‖)."""
+    """IncLoRA with a penalty that keeps each new A orthogonal to those of the earlier tasks.
+
+    The loss is CE + λ1 Σ_layers Σ_{i<t} Σ abs(A_i A_tᵀ) + λ2 Σ_layers (‖A_t‖ + ‖B_t‖).
+
+    Wang et al., "Orthogonal Subspace Learning for Language Model Continual Learning", Findings of
+    EMNLP 2023, arXiv 2310.14152.
+    """
 
     unread_at_first = ("orthogonality",)
 

@@ -1,4 +1,4 @@
-"""Replay: `sequential`, on the task's rows shuffled with a fixed share of each earlier task's."""
+"""Experience replay."""
 
 from collections.abc import Sequence
 
@@ -9,6 +9,11 @@ from mocl_dist.plugin import Examples, Parameters, Range, Sequential, Task, Task
 
 @register("replay", shares_first_stage=True)
 class Replay(Sequential):
+    """Trains one module on each task in turn, mixing in a fixed share of every earlier task's rows.
+
+    Chaudhry et al., "On Tiny Episodic Memories in Continual Learning", 2019, arXiv 1902.10486.
+    """
+
     keeps_old_data = True
 
     class Params(Parameters):

@@ -49,10 +49,22 @@ def run_sweep(
     search: bool = True,
     workers: int | None = None,
 ) -> dict[str, pa.Table]:
-    """Runs a preset, a sweep file or its fields as `mocl-dist sweep` does. Returns what `load_results` would.
+    """Runs a sweep, as `mocl-dist sweep` does. Whatever the store already holds is not trained again.
 
-    With `workers=0` it works in the calling thread, without Ray.
-    Raises InputError before any work, or WorkError after writing what did finish.
+    Args:
+        sweep: A preset's name, the path of a sweep file, or a dict of its fields.
+        overrides: Changes to it, as `["params.lr=0.01"]` or `{"params.lr": 0.01}`.
+        data_dir: A folder in which to look for the tasks' files first.
+        out: The folder or URI for the store and the results. By default, `$MOCL_DIST_OUT` or `./results`.
+        search: False skips the sweep's search, and runs only the given parameters.
+        workers: The most workers to use. With 0, it works in the calling thread, without Ray.
+
+    Returns:
+        The sweep's Arrow tables by name, as `load_results` gives them.
+
+    Raises:
+        InputError: Something in the sweep or its data is wrong.
+        WorkError: Some work failed. The results of what did finish have been written.
     """
     started = time.time()
     if workers is not None and workers < 0:

@@ -13,7 +13,11 @@ from mocl_dist.data.tokens import Tokens
 
 
 class Inputs:
-    """Embeddings cost a pass over the rows, so they are computed at most once, and only if someone asks."""
+    """The prompts of some rows, without their labels. `len(inputs)` is the number of rows.
+
+    Attributes:
+        tokens: The token ids of each row.
+    """
 
     def __init__(self, tokens: Tokens, find_embeddings: Callable[[], Tensor]) -> None:
         self.tokens, self._find_embeddings = tokens, find_embeddings
@@ -23,16 +27,29 @@ class Inputs:
 
     @cached_property
     def embeddings(self) -> Tensor:
-        """[rows, width]: the mean of the backbone's last layer, with no module."""
+        """A tensor of [rows, width]: each row's mean over the backbone's last layer, with no module.
+
+        They cost a pass over the rows, so they are computed on first use.
+        """
         return self._find_embeddings()
 
     def take(self, rows: np.ndarray) -> "Inputs":
+        """Some of the rows.
+
+        Args:
+            rows: Their indices, which may repeat.
+        """
         return Inputs(self.tokens.take(rows), lambda: self.embeddings[rows])
 
 
 @dataclass(frozen=True)
 class Examples:
-    """Labelled rows of one task."""
+    """Labelled rows of one task. `len(examples)` is the number of rows.
+
+    Attributes:
+        task: The task that they belong to, with its `name`, `classes` and `metric`.
+        inputs: Their prompts and embeddings.
+    """
 
     task: TaskInfo
     rows: Rows
@@ -43,20 +60,26 @@ class Examples:
 
     @property
     def labels(self) -> np.ndarray:
-        """Each row's class, from 0. All are 0 in a generative task."""
+        """An array of [rows] with each row's class, counted from 0. In a generative task all are 0."""
         return self.rows.labels
 
     @property
     def targets(self) -> Tensor | Tokens:
+        """What the loss compares with: each row's class, or the tokens of its answer."""
         return torch.tensor(self.labels) if self.rows.targets is None else self.rows.targets
 
     @property
     def target_lengths(self) -> np.ndarray:
-        """The tokens that each row's loss is the mean of; 1 under a classification head."""
+        """An array of [rows]: how many tokens each row's loss averages over. With a head it is 1."""
         if self.rows.targets is not None:
             return self.rows.targets.lengths
         return np.array([len(tokens) or 1 for tokens in self.task.label_tokens])[self.labels]
 
     def take(self, rows: np.ndarray | list[int]) -> "Examples":
+        """Some of the rows.
+
+        Args:
+            rows: Their indices, which may repeat.
+        """
         chosen = np.asarray(rows, np.int64)
         return Examples(self.task, self.rows.take(chosen), self.inputs.take(chosen))

@@ -16,23 +16,35 @@ if TYPE_CHECKING:
 
 
 class Router(Component, ABC):
-    """Picks a task for each row, which is then predicted as if that task were known."""
+    """Infers the task of each row. The row is then predicted as if that task were known."""
 
     role = "router"
 
     @abstractmethod
     def pick(self, embeddings: Tensor, stages: Sequence[TaskWeights]) -> Tensor:
-        """[rows, width] on the CPU -> [rows], indices into `stages`."""
+        """Chooses a task for each row.
+
+        Args:
+            embeddings: The rows' embeddings, a tensor of [rows, width] on the CPU.
+            stages: The weights of every task of the run, in order, with their `statistics`.
+
+        Returns:
+            An integer tensor of [rows], with indices into `stages`.
+        """
 
 
 @register("key")
 class BestKey(Router):
+    """Picks the task whose key has the largest cosine with the row's embedding."""
+
     def pick(self, embeddings: Tensor, stages: Sequence[TaskWeights]) -> Tensor:
         return cosines(embeddings, stages).argmax(-1)
 
 
 @register("gaussian")
 class Gaussian(Router):
+    """Picks the task with the nearest class mean, by Mahalanobis distance, as EPI does."""
+
     def pick(self, embeddings: Tensor, stages: Sequence[TaskWeights]) -> Tensor:
         from mocl_dist.learning.gaussian import nearest_task
 
@@ -41,4 +53,4 @@ class Gaussian(Router):
 
 @register("blend")
 class Blend(BestKey):
-    """All modules, composed by the method. The best key gives their size and scale, and an encoder's head."""
+    """Uses the method's composition of all modules. The best key gives its size, scale and head."""

@@ -22,9 +22,18 @@ from mocl_dist.modules.composition import Composition
 
 @dataclass(frozen=True)
 class Task:
+    """What a method's hooks are given while one task is trained.
+
+    Attributes:
+        config: The stage's settings, such as `config.lr`, `config.seed` and `config.task.name`.
+        history: The weights of the earlier stages, oldest first. They are this stage's own copies.
+        train: The task's training rows.
+        validation: The task's validation rows.
+    """
+
     predictor: Predictor
     config: TrainConfig
-    history: Sequence[TaskWeights]  # the earlier stages, oldest first
+    history: Sequence[TaskWeights]
     train: Examples
     validation: Examples
     # The training and validation rows of each stage of `history`, for a method that `keeps_old_data`.
@@ -32,25 +41,36 @@ class Task:
 
     @property
     def backbone(self) -> Backbone:
+        """The frozen model. Its `geometry` and `device` are what a method usually needs."""
         return self.predictor.backbone
 
     @cached_property
     def method(self) -> Method:
+        """The method that is training this task."""
         return self.predictor.method_of(self.config)
 
     @cached_property
     def kind(self) -> ModuleKind:
+        """The kind of module that is being trained."""
         return self.predictor.kind_of(self.config)
 
     @property
     def old_train(self) -> list[Examples]:
+        """The training rows of each stage in `history`. The method must set `keeps_old_data`."""
         return [train for train, _ in self._old_data()]
 
     @property
     def old_validation(self) -> list[Examples]:
+        """The validation rows of each stage in `history`. The method must set `keeps_old_data`."""
         return [validation for _, validation in self._old_data()]
 
     def compose(self, weights: TaskWeights, batch: Examples) -> Composition:
+        """The method's composition of the earlier stages and the current weights.
+
+        Args:
+            weights: The current weights.
+            batch: The rows that the composition is for.
+        """
         return self.method.compose(self.kind, [*self.history, weights], batch.inputs)
 
     def loss(
@@ -61,20 +81,33 @@ class Task:
         dropout: bool = True,
         composition: Composition | None = None,
     ) -> Tensor:
-        """The batch's mean cross-entropy, by default under the method's composition."""
+        """The mean cross-entropy of a batch, as a scalar whose gradient reaches the module and the head.
+
+        Args:
+            weights: The current weights.
+            batch: Rows of one task.
+            dropout: Whether dropout is on, as it is in training.
+            composition: What the backbone runs with. By default, `compose(weights, batch)`.
+        """
         composition = composition or self.compose(weights, batch)
         readout = readout_of([*self.history, weights], batch.task)
         return self.backbone.loss(batch.inputs.tokens, batch.targets, composition, readout, dropout)
 
     def generator(self, purpose: str, task: str | None = None) -> torch.Generator:
-        """On the CPU. Its draws follow from the seed, the task's name and `purpose` alone."""
+        """A PyTorch generator on the CPU, whose draws depend only on the seed, the task's name and `purpose`.
+
+        Args:
+            purpose: Any text. Different purposes get independent draws.
+            task: The name of an earlier task, to repeat that task's draws.
+        """
         return torch.Generator().manual_seed(self.seed(purpose, task))
 
     def rng(self, purpose: str, task: str | None = None) -> np.random.Generator:
+        """A NumPy generator, which is seeded as `generator` is and takes the same arguments."""
         return np.random.default_rng(self.seed(purpose, task))
 
     def seed(self, purpose: str, task: str | None = None) -> int:
-        """All methods and orders get the same draws. `task` names an earlier task, to get its draws."""
+        """The seed behind `generator` and `rng`. It is the same for all methods and orders."""
         text = f"{self.config.seed}\0{task or self.config.task.name}\0{purpose}"
         return int.from_bytes(hashlib.sha256(text.encode()).digest()[:7])
 

@@ -19,22 +19,38 @@ Tensors = dict[str, Tensor]
 
 @dataclass
 class TaskWeights:
+    """The tensors of one stage. They are in fp32 on the backbone's device, unless said otherwise.
+
+    Attributes:
+        config: The settings that the stage was trained with.
+        module: The module's tensors by name. It is empty if the module was pruned.
+        task_key: A vector of [width], trained to match the embeddings of the task's rows.
+        head: An encoder's linear layer for the task. It is empty for a model that answers in tokens.
+        statistics: What routers are given, on the CPU: the class `means` of [classes, width], their
+            `counts` of [classes], and the within-class `scatter` of [width, width].
+        extra: Further tensors that a method adds and trains.
+        state: Tensors that a method keeps and does not train.
+        old_heads: The heads of earlier tasks, for a method that trains them again on old data.
+    """
+
     config: TrainConfig
-    module: ModuleWeights  # empty once pruned
-    task_key: Tensor  # [width], trained to match the task's embeddings
+    module: ModuleWeights
+    task_key: Tensor
     head: Head
-    statistics: Tensors = field(default_factory=dict)  # for the gaussian router; always on the CPU
-    extra: Tensors = field(default_factory=dict)  # further tensors that a method trains
-    state: Tensors = field(default_factory=dict)  # what a method keeps, and does not train
-    old_heads: list[Head] = field(default_factory=list)  # of earlier tasks, trained again on their old data
+    statistics: Tensors = field(default_factory=dict)
+    extra: Tensors = field(default_factory=dict)
+    state: Tensors = field(default_factory=dict)
+    old_heads: list[Head] = field(default_factory=list)
 
     def trainable(self) -> Tensors:
+        """The tensors that can train, under names such as "module.prefix"."""
         tensors = named("module", self.module) | {"key": self.task_key} | named("head", self.head)
         for number, head in enumerate(self.old_heads):
             tensors |= named(f"old_heads.{number}", head)
         return tensors | named("extra", self.extra)
 
     def tensors(self) -> Tensors:
+        """All of its tensors, under the names that they are stored by."""
         return self.trainable() | named("state", self.state) | named("statistics", self.statistics)
 
     def sizes(self) -> Counter[str]:

@@ -21,18 +21,33 @@ ModuleWeights = dict[str, "Tensor"]  # one task's trainable tensors, in fp32
 
 @dataclass(frozen=True)
 class Geometry:
-    layers: int  # of the deeper stack
-    attentions: int  # attention blocks in the whole model
-    width: int  # of the hidden states
-    inner: int  # heads * head size
-    shared_inner: int | None = None  # of the keys and values, where several query heads share them
+    """The sizes of a backbone that a module must fit.
+
+    Attributes:
+        layers: The number of layers. An encoder-decoder gives those of its deeper half.
+        attentions: The number of attention blocks in the whole model.
+        width: The size of the hidden states.
+        inner: The number of attention heads times the size of each.
+        shared_inner: The same for keys and values, if several query heads share them.
+    """
+
+    layers: int
+    attentions: int
+    width: int
+    inner: int
+    shared_inner: int | None = None
 
     @property
     def key_width(self) -> int:
+        """The size of an attention block's keys, and of its values."""
         return self.shared_inner or self.inner
 
     def projection(self, name: str) -> tuple[int, int]:
-        """The widths of the input and output of an attention block's projection."""
+        """The input and output sizes of an attention block's projection.
+
+        Args:
+            name: "query", "key", "value" or "output".
+        """
         outputs = {"query": self.inner, "key": self.key_width, "value": self.key_width}
         return (self.inner, self.width) if name == "output" else (self.width, outputs[name])
 
@@ -44,12 +59,22 @@ def learning_rate(default: float, low: float, high: float) -> Any:
 
 
 class ModuleKind(Component, ABC):
-    """Its `Params` hold its learning rate `lr` and its size. One that declares neither gets those below."""
+    """A kind of module, such as a prefix or LoRA: how to create one, and how to combine several.
+
+    Its `Params` may declare the learning rate `lr` and the size `rank`. Otherwise the rate is 0.05,
+    searched from 0.001 to 0.3, and the rank is 8.
+
+    Attributes:
+        params: The values of its `Params` for this stage.
+        size_parameter: The parameter whose value is the `size` that `create` and `mix` are given.
+        same_in_a_run: The parameters that all modules of a run must share, so that they can be combined.
+        kept_when_forgetting: The parameters that rescale what was learnt. A method that forgets keeps its
+            first task's values for them.
+    """
 
     role = "module"
-    size_parameter: ClassVar[str] = "rank"  # its value is the `size` of `create` and `mix`
-    same_in_a_run: ClassVar[tuple[str, ...]] = ()  # parameters that modules must share to be combined
-    # Parameters that rescale what was learnt. A method that forgets keeps its first task's values of them.
+    size_parameter: ClassVar[str] = "rank"
+    same_in_a_run: ClassVar[tuple[str, ...]] = ()
     kept_when_forgetting: ClassVar[tuple[str, ...]] = ()
 
     class Params(Parameters):
@@ -69,12 +94,31 @@ class ModuleKind(Component, ABC):
 
     @abstractmethod
     def create(self, geometry: Geometry, size: int, generator: torch.Generator) -> ModuleWeights:
-        """A new module, on the CPU."""
+        """Creates a new module.
+
+        Args:
+            geometry: The sizes of the backbone.
+            size: The module's size, such as its rank.
+            generator: The source of all random start values.
+
+        Returns:
+            Its trainable tensors by name, in fp32 on the CPU.
+        """
 
     @abstractmethod
     def mix(self, modules: Sequence[ModuleWeights], weights: Tensor | None, size: int) -> Composition:
-        """Each row's weighted sum at `size`, differentiable. `weights` is [rows, modules]; None for one."""
+        """Gives each row a weighted sum of modules. Gradients must reach the modules and the weights.
+
+        Args:
+            modules: The modules, each as `create` made it.
+            weights: A tensor of [rows, modules], or None when there is one module for all rows.
+            size: The size of the current task's module.
+        """
 
     def concatenate(self, modules: Sequence[ModuleWeights]) -> Composition:
-        """All the modules at once, each in full."""
+        """Applies all the modules at once, each in full. A kind need not support it.
+
+        Args:
+            modules: The modules, oldest first.
+        """
         raise NotImplementedError(f"{self.name} modules cannot be concatenated")

@@ -27,33 +27,57 @@ class LayerPrefix:
 
 @dataclass(frozen=True)
 class Composition:
-    """Modules, combined for some rows. This base class leaves the backbone as it is.
+    """Modules that have been combined for some rows. This base class leaves the backbone unchanged.
 
-    A subclass is a frozen dataclass, and may add fields: tensors, tuples of them, or hashable values.
-    A CUDA graph is replayed with new tensors, and captured anew when another field changes.
+    A subclass is a frozen dataclass. It may add fields that are tensors, tuples of tensors or hashable
+    values. On a GPU, a captured CUDA graph is replayed with new tensors, and is captured again whenever
+    another field changes.
+
+    Attributes:
+        bank: The modules' tensors, which are the same for every row.
+        mixing_weights: A tensor of [rows, ...], or None when all rows are treated alike.
+        training: Whether dropout is on. The backbone sets it.
     """
 
-    bank: tuple[Tensor, ...] = ()  # the same for every row
-    mixing_weights: Tensor | None = None  # [rows, ...]; None when all rows get the same
-    training: bool = field(default=False, kw_only=True)  # set by the backbone, when dropout is on
+    bank: tuple[Tensor, ...] = ()
+    mixing_weights: Tensor | None = None
+    training: bool = field(default=False, kw_only=True)
 
     def take(self, rows: Tensor) -> Self:
-        """For these rows, which may repeat. A subclass with more fields for each row extends this."""
+        """The composition for some of its rows. A subclass that adds a field for each row must extend this.
+
+        Args:
+            rows: An integer tensor of indices, which may repeat.
+        """
         if self.mixing_weights is None:
             return self
         return replace(self, mixing_weights=self.mixing_weights.index_select(0, rows))
 
     @property
     def prefix_length(self) -> int:
+        """How many keys and values `prefix` puts before each layer's own."""
         return 0
 
     def prefix(self, layer: int) -> LayerPrefix | None:
+        """The keys and values to put before a layer's own, or None.
+
+        Args:
+            layer: The layer's index, from 0.
+        """
         return None
 
     def update(self, attention: int, projection: str, inputs: Tensor) -> Tensor | None:
-        """What to add to an attention block's "query", "key", "value" or "output" projection, if anything.
+        """What to add to the output of a projection in an attention block.
 
-        [rows, tokens, input width] -> [rows, tokens, output width], in the dtype of `inputs`. It must
-        treat each token alone: in training, every token comes as a row of its own.
+        It must treat each token alone, because in training every token arrives as a row of its own. It must
+        not wait for the GPU, as `.item()` does.
+
+        Args:
+            attention: The attention block's index, below `geometry.attentions`.
+            projection: "query", "key", "value" or "output".
+            inputs: The projection's input, a tensor of [rows, tokens, input size].
+
+        Returns:
+            A tensor of [rows, tokens, output size] in the dtype of `inputs`, or None to add nothing.
         """
         return None

@@ -22,7 +22,15 @@ _InOrder = AfterValidator(lambda chosen: [each for each in get_args(Projection) 
 
 
 def lora_factors(module: ModuleWeights) -> dict[str, tuple[Tensor, Tensor]]:
-    """For each projection, views of A, [attentions, rank, inputs], and of Bᵀ, [attentions, rank, outputs]."""
+    """The two factors of each projection in a LoRA module.
+
+    Args:
+        module: A LoRA module, such as `weights.module`.
+
+    Returns:
+        For each projection's name, A of [attentions, rank, input size] and Bᵀ of [attentions, rank, output
+        size]. They are the module's own tensors, not copies.
+    """
     names = sorted(name.removeprefix("down.") for name in module if name.startswith("down."))
     return {name: (module[f"down.{name}"], module[f"up.{name}"]) for name in names}
 
@@ -54,6 +62,8 @@ class LoraComposition(Composition):
 
 @register("lora")
 class Lora(ModuleKind):
+    """LoRA (Hu et al., 2021, arXiv 2106.09685): a projection W becomes W + (alpha / rank) B A."""
+
     same_in_a_run = ("projections",)
     kept_when_forgetting = ("alpha",)
 

@@ -38,6 +38,8 @@ class PrefixComposition(Composition):
 
 @register("prefix")
 class Prefix(ModuleKind):
+    """Prefix tuning (Li and Liang, 2021, arXiv 2101.00190), with the keys and values trained directly."""
+
     size_parameter = "prefix_length"
 
     class Params(Parameters):

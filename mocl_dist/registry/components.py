@@ -24,9 +24,12 @@ Registered = TypeVar("Registered", bound=type[Component])
 
 
 def register(name: str, *, shares_first_stage: bool = False) -> Callable[[Registered], Registered]:
-    """Gives a class the name that sweep files call it by.
+    """A class decorator that gives a method, router, kind of module or metric its name in sweep files.
 
-    With `shares_first_stage`, a method's first task is trained by `per_task`'s code, once for all methods.
+    Args:
+        name: Up to 60 letters, digits and `_ + -`.
+        shares_first_stage: Lets `per_task`'s code train a method's first task, once for all methods that
+            share it. A subclass does not inherit this choice.
     """
     if not isinstance(name, str):
         raise TypeError('give register a name, as in @register("my_method")')

@@ -9,13 +9,23 @@ from pydantic.fields import FieldInfo
 
 
 class Parameters(BaseModel):
-    """The parameters of a method or a kind of module. Each is a float, int, bool or str, with a default."""
+    """The base class of the `Params` that a method or a kind of module declares.
+
+    Each field is a float, int, bool or str with a default, and is read as `self.params.NAME`. A sweep file
+    sets and searches it by that name. Declare it with `parameter` to give it a default search range.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, validate_default=True)
 
 
 class Range(BaseModel):
-    """The numbers from `low` to `high`, which a search samples on a logarithmic scale if `log` is set."""
+    """A range of numbers to search, as in `Range(low=0.01, high=1, log=True)`.
+
+    Attributes:
+        low: The smallest value.
+        high: The largest value.
+        log: Whether it is sampled on a logarithmic scale.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 

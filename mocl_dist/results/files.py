@@ -23,7 +23,14 @@ _FIRST_TABLES = {
 
 
 def load_results(path: str | os.PathLike[str]) -> dict[str, pa.Table]:
-    """The tables of the sweep at OUT/NAME (a folder or URI), by name. Imports neither Ray nor PyTorch."""
+    """Reads the results of a sweep. It imports neither Ray nor PyTorch.
+
+    Args:
+        path: The sweep's folder or URI, such as "results/demo".
+
+    Returns:
+        Its Arrow tables by name, such as "scores" and "trials".
+    """
     folder = Folder.at(path)
     read_manifest(folder)
     return read_tables(folder, SCHEMAS)

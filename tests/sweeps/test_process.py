@@ -7,6 +7,7 @@ import pty
 import signal
 import subprocess
 import sys
+import tomllib
 
 import pytest
 from rich.text import Text
@@ -14,7 +15,7 @@ from rich.text import Text
 from mocl_dist import cli
 from mocl_dist.driver.console import PrintableConsole
 from mocl_dist.errors import InputError
-from tests.support.commands import environment, mocl
+from tests.support.commands import ROOT, environment, mocl
 
 COMMAND = """
 import sys, time
@@ -121,3 +122,8 @@ def test_the_console_keeps_its_own_styles_and_obeys_none_from_the_text():
     console = PrintableConsole(file=io.StringIO(), force_terminal=True, color_system="standard")
     console.print(Text("\x1b[2J", "bold"))
     assert console.file.getvalue() == "\x1b[1m\\x1b[2J\x1b[0m\n"
+
+
+def test_the_version_is_the_projects(capsys):
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert mocl(capsys, "--version") == f"mocl-dist {declared}\n"

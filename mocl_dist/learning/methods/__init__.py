@@ -1,1 +1,1 @@
-"""The paper's methods. These files import no PyTorch until they run, so that planning stays light."""
+"""MoCL and the methods that its paper compares. They import PyTorch late, to keep planning quick."""

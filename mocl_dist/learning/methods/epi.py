@@ -1,4 +1,4 @@
-"""EPI (Wang et al., 2023): the modules of `per_task`, with the task always inferred."""
+"""EPI: efficient parameter isolation."""
 
 from mocl_dist.learning.methods.per_task import PerTask
 from mocl_dist.registry import register
@@ -6,4 +6,9 @@ from mocl_dist.registry import register
 
 @register("epi", shares_first_stage=True)  # with no parents, every stage is a first one
 class Epi(PerTask):
+    """Trains the same modules as `per_task`, and infers each row's task from the nearest class mean.
+
+    Wang et al., "Rehearsal-free Continual Language Learning via Efficient Parameter Isolation", ACL 2023.
+    """
+
     routers = ("gaussian",)

@@ -1,4 +1,4 @@
-"""MoCL (Wang et al., 2024): each row gets a sum of the modules, weighted by its match with their keys."""
+"""MoCL: modular and compositional continual learning."""
 
 from __future__ import annotations
 
@@ -29,10 +29,27 @@ def cosines(embeddings: Tensor, stages: Sequence[TaskWeights]) -> Tensor:
 
 @register("mocl", shares_first_stage=True)  # a softmax over one key is 1
 class Mocl(Method):
+    """Trains a new module for each task, and gives each row a weighted sum of all the modules so far.
+
+    Each task also trains a key. A module's weight is the softmax of 8 times the cosine between its task's
+    key and the row's embedding. Earlier modules and keys stay frozen, so nothing is forgotten.
+
+    Wang et al., "Rehearsal-Free Modular and Compositional Continual Learning for Language Models",
+    NAACL 2024, arXiv 2404.00790.
+    """
+
     routers: ClassVar[tuple[str, ...]] = ("known", "blend", "key", "gaussian")
 
     def matches(self, lineage: Sequence[TaskWeights], inputs: Inputs) -> Tensor:
-        """[rows, modules kept in the lineage] of cosines."""
+        """How well each row matches each task's key.
+
+        Args:
+            lineage: The earlier stages' weights, and then the current ones.
+            inputs: The rows to match.
+
+        Returns:
+            Cosines of [rows, modules], with a column for each module that was not pruned.
+        """
         kept = [stage for stage in lineage if stage.module]
         return cosines(inputs.embeddings, kept).to(lineage[-1].task_key.device)
 
@@ -41,7 +58,7 @@ class Mocl(Method):
         return (SOFTMAX_SCALE * matches).softmax(-1) if lineage[-1].config.weighting == "softmax" else matches
 
     def end_task(self, task: Task, weights: TaskWeights) -> None:
-        """Prunes a module that its own task has little use for."""
+        """Drops the new module if its mean weight on its own task's rows is below `prune_threshold`."""
         if threshold := task.config.prune_threshold:
             mixing = self.mixing_weights([*task.history, weights], task.train.inputs).detach()
             if float(mixing[:, -1].mean()) < threshold:

@@ -1,4 +1,4 @@
-"""Progressive Prompts (Razdaibiedina et al., 2023): every prefix so far, end to end."""
+"""Progressive Prompts."""
 
 from __future__ import annotations
 
@@ -14,6 +14,12 @@ if TYPE_CHECKING:
 
 @register("progprompt", shares_first_stage=True)
 class ProgPrompt(Method):
+    """Trains a new prefix for each task, and joins it to the end of all the frozen earlier prefixes.
+
+    Razdaibiedina et al., "Progressive Prompts: Continual Learning for Language Models", ICLR 2023,
+    arXiv 2301.12314.
+    """
+
     modules = ("prefix",)
 
     def compose(self, kind: ModuleKind, lineage: Sequence[TaskWeights], inputs: Inputs) -> Composition:

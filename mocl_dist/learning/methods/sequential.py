@@ -1,4 +1,4 @@
-"""One module, carried on from task to task. It forgets, which is what the others are measured against."""
+"""Sequential fine-tuning of one module."""
 
 from __future__ import annotations
 
@@ -15,6 +15,12 @@ if TYPE_CHECKING:
 
 @register("sequential", shares_first_stage=True)
 class Sequential(Method):
+    """Trains one module on each task in turn, with nothing to protect what it has learnt.
+
+    It shows how much is forgotten without a remedy. This is the sequential fine-tuning baseline of the
+    MoCL paper (Wang et al., 2024, arXiv 2404.00790), and with LoRA it is known as SeqLoRA.
+    """
+
     forgets = True
     overwrites = True
 
