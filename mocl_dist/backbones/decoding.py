@@ -1,13 +1,17 @@
 """Answers from a model that reads tokens into a key/value cache: within the labels, or free."""
 
 import copy
+from abc import abstractmethod
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Protocol
 
 import torch
 from torch import Tensor
 
-from mocl_dist.backbones.network import best_class
+from mocl_dist.backbones.base import Readout
+from mocl_dist.backbones.network import Chooser, Network, best_class
+from mocl_dist.modules.composition import Composition
 
 Label = tuple[int, ...]
 
@@ -26,7 +30,30 @@ class Decoding(Protocol):
     def keep(self, rows: Tensor) -> None: ...
 
 
+class AnswersInTokens(Network):
+    """A network that writes its answer. It only has to `start`: choosing and generating are shared."""
+
+    generates = True
+    end_tokens: list[int]
+
+    @abstractmethod
+    def start(self, ids: Tensor, mask: Tensor, composition: Composition) -> Decoding:
+        """The rows, just before the first token of their answers."""
+
+    def chooser(self, readout: Readout, device: torch.device, likelihood: bool) -> Chooser:
+        labels = _labels(readout.label_tokens, device)
+        choose = labels.choose_likeliest if likelihood else labels.choose_greedily
+        return lambda ids, mask, composition: choose(self.start(ids, mask, composition))
+
+    def generate(
+        self, ids: Tensor, mask: Tensor, composition: Composition, steps: int
+    ) -> tuple[Tensor, Tensor]:
+        return generate(self.start(ids, mask, composition), ids.new_tensor(self.end_tokens), steps)
+
+
 class Labels:
+    """The tokens of a task's labels, arranged for choosing among them."""
+
     def __init__(self, labels: Sequence[Label], device: torch.device) -> None:
         self._device, self._labels = device, labels
         longest = max(map(len, labels))
@@ -45,18 +72,24 @@ class Labels:
         """Each row takes its likeliest token among those of the labels that are still open to it."""
         rows = torch.arange(len(decoding), device=self._device)
         still_open = torch.ones(len(rows), len(self._classes), dtype=torch.bool, device=self._device)
-        confidence, chosen = torch.ones(len(rows), device=self._device), self._stem.expand(len(rows), -1)
+        confidence, unread = torch.ones(len(rows), device=self._device), self._stem.expand(len(rows), -1)
         for tokens, token_of_label in self._columns:
-            decisive = len(tokens) == len(self._classes)
-            logits = decoding.read(chosen, among=tokens, go_on=not decisive)[:, 0]
-            allowed = torch.zeros_like(logits).index_add_(1, token_of_label, still_open[rows].float()) > 0
+            allowed = confidence.new_zeros(len(rows), len(tokens))
+            allowed = allowed.index_add_(1, token_of_label, still_open[rows].float()) > 0
+            decisive = (
+                len(tokens) == len(self._classes) > 1
+            )  # the usual case, which never waits for the device
+            if not decisive and not (allowed.sum(1) > 1).any():  # no row has a choice, so no pass is needed
+                unread = torch.cat([unread, tokens[allowed.int().argmax(1), None]], 1)
+                continue
+            logits = decoding.read(unread, among=tokens, go_on=not decisive)[:, 0]
             best, share = best_class(logits.masked_fill(~allowed, -torch.inf))
             confidence[rows] *= share
             still_open[rows] &= token_of_label == best[:, None]
             if decisive or not len(undecided := (still_open[rows].sum(1) > 1).nonzero()[:, 0]):
                 break
             decoding.keep(undecided)
-            rows, chosen = rows[undecided], tokens[best[undecided], None]
+            rows, unread = rows[undecided], tokens[best[undecided], None]
         return self._classes[still_open.int().argmax(1)], confidence
 
     def choose_likeliest(self, decoding: Decoding) -> tuple[Tensor, Tensor]:
@@ -74,6 +107,9 @@ class Labels:
 
     def _tensor(self, numbers: Sequence[int]) -> Tensor:
         return torch.tensor(numbers, dtype=torch.long, device=self._device)
+
+
+_labels = lru_cache(maxsize=64)(Labels)  # a validation set is scored in many calls
 
 
 def generate(decoding: Decoding, end_tokens: Tensor, steps: int) -> tuple[Tensor, Tensor]:

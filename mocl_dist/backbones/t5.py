@@ -1,18 +1,18 @@
 """T5, T5 v1.1 and Flan-T5, with one prefix for a layer's three attention sites."""
 
-from functools import partial
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mocl_dist.backbones.attention import Cache, StackInputs, padding_bias
-from mocl_dist.backbones.base import Head, Readout
+from mocl_dist.backbones.base import Head
 from mocl_dist.backbones.batching import IGNORED, Batch, Packing
+from mocl_dist.backbones.decoding import AnswersInTokens
 from mocl_dist.backbones.kernels import dropout
-from mocl_dist.backbones.labels import LabelTree, label_tree
-from mocl_dist.backbones.network import Chooser, Network, best_class, frozen
+from mocl_dist.backbones.network import frozen
 from mocl_dist.backbones.t5_layers import (
     DecoderLayer,
     Embedding,
@@ -25,8 +25,8 @@ from mocl_dist.modules.base import Geometry
 from mocl_dist.modules.composition import Composition
 
 
-class T5(Network):
-    generates = packs = capturable = True
+class T5(AnswersInTokens):
+    packs = capturable = True
 
     def __init__(self, source: Any) -> None:
         """`source` is a `T5ForConditionalGeneration`."""
@@ -39,7 +39,7 @@ class T5(Network):
             inner=config.num_heads * config.d_kv,
         )
         self.dtype, self.dropout = source.dtype, config.dropout_rate
-        self.pad_token, self.end_token = config.pad_token_id, config.eos_token_id
+        self.pad_token, self.end_tokens = config.pad_token_id, [config.eos_token_id]
         self.start_token = getattr(config, "decoder_start_token_id", None) or self.pad_token
         self.output_scale = config.d_model**-0.5 if config.scale_decoder_outputs else 1.0
 
@@ -71,16 +71,16 @@ class T5(Network):
         mask: Tensor,
         composition: Composition,
         cache: Cache | None = None,
+        cached_steps: int = 0,
     ) -> Tensor:
-        """[rows, steps] of tokens, from the start token on -> [rows, steps, width], for `output`.
+        """[rows, steps] of tokens -> [rows, steps, width], for `output`.
 
-        A cache holds all the steps but the last, and only that is computed and returned.
+        The tokens begin with the start token, or follow the `cached_steps` that `cache` already holds.
         """
-        steps = decoder_input_ids.shape[1]
-        first = 0 if cache is None else steps - 1
-        bias = self.decoder_bias(torch.arange(steps, device=mask.device))[:, :, first:]
+        positions = torch.arange(cached_steps + decoder_input_ids.shape[1], device=mask.device)
+        bias = self.decoder_bias(positions)[:, :, cached_steps:]
         stack, padding = StackInputs(bias, composition, cache=cache), padding_bias(mask, self.dtype)
-        hidden = dropout(self.embed_tokens(decoder_input_ids[:, first:]), self.dropout, self.training)
+        hidden = dropout(self.embed_tokens(decoder_input_ids), self.dropout, self.training)
         for layer in self.decoder:
             hidden = self.run_layer(layer, hidden, encoded, padding, stack)
         return self.decoder_norm(hidden) * self.output_scale
@@ -88,71 +88,41 @@ class T5(Network):
     def loss(self, batch: Batch, composition: Composition, head: Head) -> Tensor:
         """Over the whole vocabulary, and the mean over the answers' tokens, as T5 is usually trained."""
         encoded = self.encode(batch.ids, batch.mask, composition, batch.packing)
-        logits = self._answer_logits(batch.targets, encoded, batch.mask, composition)
+        decoder_input_ids = F.pad(batch.targets[:, :-1].clamp(min=0), (1, 0), value=self.start_token)
+        logits = self.output(self.decode(decoder_input_ids, encoded, batch.mask, composition))
         return F.cross_entropy(logits.flatten(0, 1), batch.targets.flatten(), ignore_index=IGNORED)
 
-    def _answer_logits(
-        self, answers: Tensor, encoded: Tensor, mask: Tensor, composition: Composition
-    ) -> Tensor:
-        decoder_input_ids = F.pad(answers[:, :-1].clamp(min=0), (1, 0), value=self.start_token)
-        return self.output(self.decode(decoder_input_ids, encoded, mask, composition))
+    def start(self, ids: Tensor, mask: Tensor, composition: Composition) -> "T5Decoding":
+        first = ids.new_full((len(ids), 1), self.start_token)
+        return T5Decoding(self, composition, first, mask, self.encode(ids, mask, composition), Cache())
 
-    def chooser(self, readout: Readout, device: torch.device, likelihood: bool) -> Chooser:
-        if likelihood:
-            return partial(self._likeliest, [torch.tensor(x, device=device) for x in readout.label_tokens])
-        return partial(self._choose, label_tree(readout.label_tokens, self.start_token, device))
 
-    def _likeliest(
-        self, labels: list[Tensor], ids: Tensor, mask: Tensor, composition: Composition
-    ) -> tuple[Tensor, Tensor]:
-        encoded, scores = self.encode(ids, mask, composition), []
-        for label in labels:
-            answers = label.expand(len(ids), -1)
-            log_shares = self._answer_logits(answers, encoded, mask, composition).log_softmax(-1)
-            scores.append(log_shares.gather(2, answers[..., None]).sum((1, 2)))
-        return best_class(torch.stack(scores, 1))
+@dataclass
+class T5Decoding:
+    """The `Decoding` of T5."""
 
-    def _choose(
-        self, tree: LabelTree, ids: Tensor, mask: Tensor, composition: Composition
-    ) -> tuple[Tensor, Tensor]:
-        """Greedy decoding within the label set: one decoder pass for each fork on a row's way."""
-        states = torch.full((len(ids),), tree.first_state, device=ids.device)
-        confidence = torch.ones(len(ids), device=ids.device)
-        if not tree.forks:
-            return -1 - states, confidence
-        encoded = self.encode(ids, mask, composition)
-        rows, steps = torch.arange(len(ids), device=ids.device), tree.first_steps
-        while steps:
-            forks = states[rows]
-            hidden = self.decode(tree.paths[forks, :steps], encoded[rows], mask[rows], composition.take(rows))
-            last = hidden[torch.arange(len(rows), device=ids.device), tree.steps[forks] - 1]
-            moves = tree.moves[forks]
-            logits = self.output(last, tree.tokens).masked_fill(moves == 0, -torch.inf)
-            states[rows] = moves.gather(1, logits.argmax(-1, keepdim=True))[:, 0]
-            confidence[rows] *= logits.softmax(-1).amax(-1)
-            if tree.forks == 1:  # the usual case, which need not wait for the device
-                break
-            rows = rows[states[rows] > 0]
-            steps = int(tree.steps[states[rows]].max()) if len(rows) else 0
-        return -1 - states, confidence
+    network: T5
+    composition: Composition
+    unread: Tensor  # [rows, tokens]: the start token, until the first pass
+    mask: Tensor  # of the prompt
+    encoded: Tensor
+    cache: Cache
+    cached_steps: int = 0
 
-    def generate(
-        self, ids: Tensor, mask: Tensor, composition: Composition, steps: int
-    ) -> tuple[Tensor, Tensor]:
-        encoded, cache = self.encode(ids, mask, composition), Cache()
-        outputs = F.pad(ids.new_full((len(ids), steps), -1), (1, 0), value=self.start_token)
-        probability = torch.ones(len(ids), device=ids.device)
-        rows, going = torch.arange(len(ids), device=ids.device), mask.new_ones(len(ids))
-        for step in range(1, steps + 1):
-            hidden = self.decode(outputs[rows, :step].clamp(min=0), encoded, mask, composition, cache)
-            share, tokens = self.output(hidden[:, 0]).softmax(-1).max(-1)
-            probability[rows] *= share.where(going, 1.0)
-            going &= tokens != self.end_token
-            outputs[rows, step] = tokens.where(going, -1)
-            kept = going.nonzero()[:, 0]
-            if not len(kept):
-                break
-            if len(kept) <= len(rows) // 2:  # dropping rows that have ended copies all that the others hold
-                rows, going, encoded, mask = (tensor[kept] for tensor in (rows, going, encoded, mask))
-                composition, cache = composition.take(kept), {name: x[kept] for name, x in cache.items()}
-        return outputs[:, 1:], probability
+    def __len__(self) -> int:
+        return len(self.mask)
+
+    def __copy__(self) -> Self:
+        return replace(self, cache=dict(self.cache))  # a pass replaces the cache's tensors, and edits none
+
+    def read(self, tokens: Tensor, last: int = 1, among: Tensor | None = None, go_on: bool = True) -> Tensor:
+        ids, self.unread = torch.cat([self.unread, tokens], 1), self.unread[:, :0]
+        cache = self.cache if go_on or self.cached_steps else None
+        hidden = self.network.decode(ids, self.encoded, self.mask, self.composition, cache, self.cached_steps)
+        self.cached_steps += ids.shape[1]
+        return self.network.output(hidden[:, -last:], among)
+
+    def keep(self, rows: Tensor) -> None:
+        self.unread, self.mask, self.encoded = self.unread[rows], self.mask[rows], self.encoded[rows]
+        self.composition = self.composition.take(rows)
+        self.cache = {name: tensor[rows] for name, tensor in self.cache.items()}

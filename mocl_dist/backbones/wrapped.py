@@ -11,13 +11,13 @@ from torch import Tensor
 from torch.nn import functional as F
 from transformers.modeling_outputs import BaseModelOutput
 
-from mocl_dist.backbones import decoding
 from mocl_dist.backbones.adapting import Pass, adapt, is_open
-from mocl_dist.backbones.base import Head, Readout
+from mocl_dist.backbones.base import Head
 from mocl_dist.backbones.batching import IGNORED, Batch, Packing
+from mocl_dist.backbones.decoding import AnswersInTokens
 from mocl_dist.backbones.encoder import Classifier
 from mocl_dist.backbones.identity import no_prefix
-from mocl_dist.backbones.network import Chooser, Network
+from mocl_dist.backbones.network import Network
 from mocl_dist.data.tokens import Tokens
 from mocl_dist.modules.composition import Composition
 
@@ -51,29 +51,14 @@ class WrappedEncoder(Wrapped, Classifier):
         source.pooler = None  # the head applies it
 
 
-class LanguageModel(Wrapped):
-    generates = True
-
+class LanguageModel(Wrapped, AnswersInTokens):
     def __init__(self, source: Any, end_tokens: list[int]) -> None:
         super().__init__(source)
         self.end_tokens = end_tokens
 
     @abstractmethod
-    def start(self, ids: Tensor, mask: Tensor, composition: Composition) -> "CachedRows": ...
-
-    @abstractmethod
     def next_logits(self, rows: "CachedRows", ids: Tensor, current: Pass, go_on: bool) -> Tensor:
         """Reads further tokens, and brings the rows' cache up to date."""
-
-    def chooser(self, readout: Readout, device: torch.device, likelihood: bool) -> Chooser:
-        labels = decoding.Labels(readout.label_tokens, device)
-        choose = labels.choose_likeliest if likelihood else labels.choose_greedily
-        return lambda ids, mask, composition: choose(self.start(ids, mask, composition))
-
-    def generate(
-        self, ids: Tensor, mask: Tensor, composition: Composition, steps: int
-    ) -> tuple[Tensor, Tensor]:
-        return decoding.generate(self.start(ids, mask, composition), ids.new_tensor(self.end_tokens), steps)
 
 
 @dataclass

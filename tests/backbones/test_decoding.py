@@ -42,7 +42,8 @@ def test_77_labels_that_share_tokens_decode_as_the_oracle_does(tiny, t5):
     [
         (((10, 20, 30, 1), (11, 1), (12, 21, 1)), [1]),
         (((10, 20, 30, 1), (10, 20, 31, 40, 1)), [3]),
-        (((10, 20, 1), (10, 21, 1), (11, 20, 1), (11, 21, 1)), [1, 2]),
+        (((10, 20, 1), (10, 21, 1), (11, 20, 1), (11, 21, 1)), [1, 1]),
+        (((10, 5, 6, 20, 1), (10, 5, 6, 21, 1), (11, 7, 8, 20, 1), (11, 7, 8, 21, 1)), [1, 3]),
     ],
 )
 def test_the_decoder_runs_only_where_labels_part(t5, labels, steps):
@@ -67,7 +68,7 @@ def test_generation_matches_transformers_when_rows_end_at_different_steps(tiny):
     prefixes = mixed_prefixes(case.modules, case.weights, case.size)
     # A random model never says the real end token, so one that it does say stands in.
     end = max(t5.generate(case.tokens, case.composition, 4)[0], key=len)[1]
-    t5.network.end_token = oracle.model.generation_config.eos_token_id = end
+    t5.network.end_tokens, oracle.model.generation_config.eos_token_id = [end], end
     expected = list(oracle.generate(case.rows, prefixes, 4))
     decoder_input_ids, probability = t5.generate(case.tokens, case.composition, 4)
     assert len(set(map(len, decoder_input_ids))) > 1
@@ -101,7 +102,8 @@ def test_cached_generation_reads_each_token_once_and_matches_the_full_pass(tiny,
     case, rows = Case.of(t5, kind), [0, 1, 0, 2, 0, 3, 0, 4, 0]
     case = replace(case, rows=[case.rows[row] for row in rows], weights=case.weights[rows])
     said = t5.generate(case.tokens, case.composition, 12)[0]
-    t5.network.end_token = end = said[0][3]  # most rows end early, and are dropped on the way
+    end = said[0][3]  # most rows end early, and are dropped on the way
+    t5.network.end_tokens = [end]
     with t5.network.decoder_norm.register_forward_hook(lambda _, __, hidden: steps.append(hidden.shape[:2])):
         outputs, probability = t5.generate(case.tokens, case.composition, 12)
     assert {length for _, length in steps} == {1}
