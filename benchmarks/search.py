@@ -11,6 +11,7 @@ from statistics import fmean
 from mocl_dist.driver.paths import store_in
 from mocl_dist.driver.preparing import prepare
 from mocl_dist.pool.connection import connected
+from mocl_dist.pool.context import SharedFile
 from mocl_dist.pool.handle import CoordinatorHandle, coordinating
 from mocl_dist.pool.hardware import Cluster
 from mocl_dist.results.building import TrialResult
@@ -89,8 +90,8 @@ def main() -> None:
             ]
             for _, fields, trials in SEARCHES
         ]
-        out.write("proof", b"proof")
-        context = prepared.context(resources, store_in(out), (out, "proof", "proof"))
+        out.write("shared", b"shared")
+        context = prepared.context(resources, store_in(out), SharedFile(out, "shared", "shared"))
         with coordinating(context, resources, prepared.spec.workers) as handle:
             print(
                 f"as given: test {100 * test_score(handle, prepared.plan, prepared.plan.given('mocl')):.1f}"

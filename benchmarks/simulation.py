@@ -13,7 +13,7 @@ from typing import Any
 from mocl_dist.backbones.identity import ModelId
 from mocl_dist.data.rows import TaskInfo
 from mocl_dist.learning.config import Epoch, TrainConfig
-from mocl_dist.pool.context import WorkerContext
+from mocl_dist.pool.context import SharedFile, WorkerContext
 from mocl_dist.pool.handle import CoordinatorHandle, coordinating
 from mocl_dist.pool.hardware import WorkerResources
 from mocl_dist.runs.facts import StageFacts
@@ -117,9 +117,11 @@ def plan_of(spec: SweepSpec) -> Plan:
 @contextmanager
 def simulated_pool(out: Path, workers: int, pace: Pace, **settings: Any) -> Iterator[CoordinatorHandle]:
     folder = Folder.at(out)
-    folder.write("proof", b"proof")
+    folder.write("shared", b"shared")
     setup = RunnerSetup(ModelId("none", None, "", "t5", 8, "fp32", None))
-    context = WorkerContext(setup, Store(folder.child("stages")), (folder, "proof", "proof"), {}, pace)
+    context = WorkerContext(
+        setup, Store(folder.child("stages")), SharedFile(folder, "shared", "shared"), {}, pace
+    )
     resources = WorkerResources("cpu", False, workers, 1, {"CPU": 0.01}, elastic=False)
     with coordinating(context, resources, WorkersSpec(**settings)) as handle:
         yield handle

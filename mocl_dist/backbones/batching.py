@@ -15,7 +15,7 @@ RAGGED_PADDING = 16  # tokens in the mean row
 
 
 @dataclass(frozen=True)
-class Sizes:
+class AllowedSizes:
     """The sizes that a dimension may have: from `least` on, `per_doubling` of them up to each double."""
 
     least: int
@@ -28,7 +28,7 @@ class Sizes:
 
 
 # A graph serves one shape. Packed tokens decide most of the work, so only their sizes are close together.
-PACKED_SIZES, ROW_SIZES, ANSWER_SIZES = Sizes(32, 8), Sizes(64, 1), Sizes(2, 1)
+PACKED_SIZES, ROW_SIZES, ANSWER_SIZES = AllowedSizes(32, 8), AllowedSizes(64, 1), AllowedSizes(2, 1)
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class Batch:
     def of(cls, rows: Tokens, targets: Tensor | Tokens, pad_token: int, pack: bool, few_shapes: bool) -> Self:
         """On the CPU."""
 
-        def size(needed: np.integer, sizes: Sizes) -> int:
+        def size(needed: np.integer, sizes: AllowedSizes) -> int:
             return sizes.round_up(int(needed)) if few_shapes else int(needed)
 
         ids, mask = padded(rows, pad_token, size(rows.lengths.max(), ROW_SIZES))

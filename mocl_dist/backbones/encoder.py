@@ -41,7 +41,7 @@ class Embeddings(nn.Module):
         return self.norm(F.embedding(ids, self.words) + F.embedding(positions, self.positions))
 
 
-class Layer(nn.Module):
+class BertLayer(nn.Module):
     def __init__(self, source: Any, config: Any, number: int) -> None:
         super().__init__()
         self.number, self.dropout = number, config.hidden_dropout_prob
@@ -111,7 +111,9 @@ class Encoder(Classifier):
         self.dtype, self.pad_token = source.dtype, config.pad_token_id or 0
         self.pooling, self.dropout = pooling, config.hidden_dropout_prob
         self.embed_tokens = Embeddings(source.embeddings, config)
-        self.layers = nn.ModuleList(Layer(layer, config, n) for n, layer in enumerate(source.encoder.layer))
+        self.layers = nn.ModuleList(
+            BertLayer(layer, config, n) for n, layer in enumerate(source.encoder.layer)
+        )
         self.pooler = Linear(source.pooler.dense) if pooling == "pooler" else None
 
     def encode(

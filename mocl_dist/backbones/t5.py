@@ -18,7 +18,7 @@ from mocl_dist.backbones.t5_layers import (
     Embedding,
     EncoderLayer,
     FinalNorm,
-    Output,
+    OutputLayer,
     PositionBias,
 )
 from mocl_dist.modules.base import Geometry
@@ -45,7 +45,7 @@ class T5(AnswersInTokens):
 
         self.embed_tokens = Embedding(frozen(encoder.embed_tokens.weight))
         tied = source.lm_head.weight is encoder.embed_tokens.weight
-        self.output = Output(self.embed_tokens.weight if tied else frozen(source.lm_head.weight))
+        self.output = OutputLayer(self.embed_tokens.weight if tied else frozen(source.lm_head.weight))
         self.encoder_bias = PositionBias(encoder, config, causal=False)
         self.decoder_bias = PositionBias(decoder, config, causal=True)
         self.encoder = nn.ModuleList(EncoderLayer(block, config, n) for n, block in enumerate(encoder.block))

@@ -178,7 +178,7 @@ class Embedding(nn.Module):
         return F.embedding(ids, self.weight).float()
 
 
-class Output(nn.Module):
+class OutputLayer(nn.Module):
     def __init__(self, weight: nn.Parameter) -> None:
         super().__init__()
         self.weight = weight

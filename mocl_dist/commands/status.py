@@ -6,12 +6,12 @@ from mocl_dist.commands.arguments import SweepFolder
 def status(folder: SweepFolder) -> None:
     """Show how far a running or dead sweep is."""
     from mocl_dist.driver.console import duration
-    from mocl_dist.driver.lease import Beat
+    from mocl_dist.driver.lease import Heartbeat
     from mocl_dist.results.files import MANIFEST, read_manifest, read_tables
     from mocl_dist.store import Folder
 
     sweep = Folder.at(folder)
-    if beat := Beat.read(sweep):
+    if beat := Heartbeat.read(sweep):
         state = "dead" if beat.state == "running" and not beat.seems_alive else beat.state
         heard = duration(max(0, time.time() - beat.written))
         print(f"{sweep}: {state} (process {beat.pid} on {beat.host}, last heard {heard} ago)")

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from mocl_dist.data.columns import TEXT, parse_nested, spelt_column
 from mocl_dist.data.nested import fold
-from mocl_dist.data.splits import Sizes
+from mocl_dist.data.splits import SplitSizes
 from mocl_dist.errors import InputError
 from mocl_dist.spec import DataSpec
 
@@ -125,7 +125,7 @@ def unseen_labels(table: pa.Table, classes: Sequence[str], split: str, origin: s
         )
 
 
-def shortfalls(sizes: Sizes, classes: Sequence[str], data: DataSpec) -> Iterator[str]:
+def shortfalls(sizes: SplitSizes, classes: Sequence[str], data: DataSpec) -> Iterator[str]:
     """A generative task has no `classes`, and its rows count as one."""
     if not classes and sizes.train[0] == data.train_per_class:
         yield f"it has no classes, so data.train_per_class leaves it {counted(sizes.train[0], 'row')} in all"

@@ -32,7 +32,7 @@ def escape_formulas(cells: pa.Array, except_numbers: bool = False) -> tuple[pa.A
     return escaped, pc.sum(is_formula, min_count=0).as_py()
 
 
-class Output:
+class OutputFile:
     def __init__(self, path: Path, file: IO[bytes], cleanup: ExitStack, verbatim: bool) -> None:
         self._path, self._file, self._cleanup = path, file, cleanup
         self._ending = path.suffix.lower()
@@ -74,7 +74,7 @@ class Output:
 
 
 @contextmanager
-def open_output(path: str | os.PathLike[str], verbatim: bool = False) -> Iterator[Output]:
+def open_output(path: str | os.PathLike[str], verbatim: bool = False) -> Iterator[OutputFile]:
     """Unless `verbatim`, a CSV's cells that a spreadsheet would run are escaped."""
     path = Path(path)
     if path.suffix.lower() not in ENDINGS or path.is_dir():
@@ -83,7 +83,7 @@ def open_output(path: str | os.PathLike[str], verbatim: bool = False) -> Iterato
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("wb") as file, ExitStack() as cleanup:
-            output = Output(path, file, cleanup, verbatim)
+            output = OutputFile(path, file, cleanup, verbatim)
             yield output
             output._finish()
         partial.replace(path)

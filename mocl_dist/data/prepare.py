@@ -15,7 +15,7 @@ from mocl_dist.data.kinds import kind_of
 from mocl_dist.data.prompts import PromptTokenizer
 from mocl_dist.data.rendering import Rendering
 from mocl_dist.data.rows import Rows, TaskInfo
-from mocl_dist.data.tasks import Task, label_numbers
+from mocl_dist.data.tasks import LoadedTask, label_numbers
 from mocl_dist.errors import InputError
 from mocl_dist.spec import DataSpec
 
@@ -44,7 +44,7 @@ class PreparedTask:
 
 
 def prepare_task(
-    task: Task,
+    task: LoadedTask,
     data: DataSpec,
     seeds: Mapping[int, int | None],
     tokenizer: Any,
@@ -59,7 +59,12 @@ def prepare_task(
 
 
 def _prepare(
-    task: Task, data: DataSpec, seeds: Mapping[int, int | None], tokenizer: Any, max_length: int, family: str
+    task: LoadedTask,
+    data: DataSpec,
+    seeds: Mapping[int, int | None],
+    tokenizer: Any,
+    max_length: int,
+    family: str,
 ) -> PreparedTask:
     prompter = PromptTokenizer(task.rendering, tokenizer, max_length, family)
     kind = kind_of(task.info)
@@ -109,7 +114,7 @@ def _prepare(
 
 
 def _draw(
-    task: Task, data: DataSpec, seeds: Mapping[int, int | None]
+    task: LoadedTask, data: DataSpec, seeds: Mapping[int, int | None]
 ) -> tuple[dict[int, np.ndarray], dict[int, np.ndarray], list[str]]:
     """Each seed's training and validation rows, and the shortfalls. A validation file follows `train`."""
     classes = len(task.strata)

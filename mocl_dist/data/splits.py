@@ -9,8 +9,8 @@ from mocl_dist.spec import DataSpec
 
 
 @dataclass(frozen=True)
-class Sizes:
-    """Rows of each class."""
+class SplitSizes:
+    """How many rows of each class go into each split."""
 
     train: np.ndarray
     validation: np.ndarray
@@ -44,7 +44,7 @@ def hold_out(labels: np.ndarray, duplicate_of: np.ndarray, share: float, task: s
     return held[duplicate_of]
 
 
-def plan_sizes(counts: np.ndarray, file_counts: np.ndarray, data: DataSpec, validate: bool) -> Sizes:
+def plan_sizes(counts: np.ndarray, file_counts: np.ndarray, data: DataSpec, validate: bool) -> SplitSizes:
     """`counts` are the rows left to draw from, and `file_counts` those before the test share left."""
     asked_validation = np.zeros_like(counts)
     if validate and data.validation_per_class:
@@ -61,7 +61,9 @@ def plan_sizes(counts: np.ndarray, file_counts: np.ndarray, data: DataSpec, vali
     reserved = np.where(counts > 1, np.minimum(asked_validation, np.maximum(counts // 10, 1)), 0)
     train = np.minimum(asked_train, counts - reserved)
     validation = np.minimum(asked_validation, counts - train)
-    return Sizes(train, validation, train_is_short & (train < asked_train), validation < asked_validation)
+    return SplitSizes(
+        train, validation, train_is_short & (train < asked_train), validation < asked_validation
+    )
 
 
 def _asked_train(counts: np.ndarray, data: DataSpec) -> np.ndarray | None:
@@ -76,7 +78,7 @@ def _asked_train(counts: np.ndarray, data: DataSpec) -> np.ndarray | None:
 
 
 def draw(
-    labels: np.ndarray, duplicate_of: np.ndarray, sizes: Sizes, task: str, seed: int
+    labels: np.ndarray, duplicate_of: np.ndarray, sizes: SplitSizes, task: str, seed: int
 ) -> tuple[np.ndarray, list[np.ndarray]]:
     """The training rows, and each class's validation rows in the order drawn."""
     keys = random_keys(len(labels), task, "train", seed)

@@ -20,7 +20,7 @@ NO_CLASS = ("",)  # the one label of a generative task's rows
 
 
 @dataclass(frozen=True)
-class Task:
+class LoadedTask:
     """Each table is of `sources.EXAMPLES`."""
 
     info: TaskInfo  # as yet without the tokens of its labels
@@ -49,7 +49,7 @@ class Task:
         return self.classes or NO_CLASS
 
 
-def load_task(name: str, spec: TaskSpec, data: DataSpec, *, hold_out_test: bool = True) -> Task:
+def load_task(name: str, spec: TaskSpec, data: DataSpec, *, hold_out_test: bool = True) -> LoadedTask:
     """Without `hold_out_test`, a task that has no test source gets no test rows."""
     try:
         return _load(name, spec, data, hold_out_test)
@@ -61,7 +61,7 @@ def label_numbers(table: pa.Table, names: tuple[str, ...]) -> np.ndarray:
     return pc.index_in(table["label"], pa.array(names, TEXT)).to_numpy().astype(np.int64)
 
 
-def _load(name: str, spec: TaskSpec, data: DataSpec, hold_out_test: bool) -> Task:
+def _load(name: str, spec: TaskSpec, data: DataSpec, hold_out_test: bool) -> LoadedTask:
     if spec.answer in spec.text.values():
         raise InputError(
             f'column "{spec.answer}" is the `{spec.answer_field}`, so it cannot be in `text` too'
@@ -101,7 +101,7 @@ def _load(name: str, spec: TaskSpec, data: DataSpec, hold_out_test: bool) -> Tas
         found += overlap.describe_shared(kept)
         shared_test_rows = overlap.count_shared_test_rows(kept)
     sizes = {split: len(sources[split].table) if split in sources else 0 for split in ("train", "test")}
-    return Task(
+    return LoadedTask(
         info=info,
         rendering=rendering,
         commonest_class=info.classes[np.bincount(labels).argmax()] if info.classes else None,

@@ -5,7 +5,7 @@ from contextlib import nullcontext
 from dataclasses import asdict
 from typing import Any
 
-from mocl_dist.driver.estimate import Estimate, Rates, count_tokens, estimate
+from mocl_dist.driver.estimate import Rates, TimeEstimate, count_tokens, estimate
 from mocl_dist.driver.paths import store_in
 from mocl_dist.driver.preparing import Prepared
 from mocl_dist.driver.workload import SearchWork, Workload, find_workload
@@ -33,7 +33,7 @@ def describe_plan(variants: Sequence[Prepared], out: Folder, workers: int | None
     workloads: list[Workload] = []
     for prepared, resources in placed:
         workloads.append(find_workload(prepared, folder, store_in(out), resources.workers, workloads))
-    times: list[Estimate | None] = []
+    times: list[TimeEstimate | None] = []
     for (prepared, resources), workload in zip(placed, workloads, strict=True):
         spec = prepared.spec
         yield prepared.describe(resources)
@@ -50,7 +50,7 @@ def describe_plan(variants: Sequence[Prepared], out: Folder, workers: int | None
     if variants[0].axes:
         yield describe_variants(workloads)
         if times and all(times):
-            yield "in all, " + _describe_time(sum(filter(None, times), Estimate()))
+            yield "in all, " + _describe_time(sum(filter(None, times), TimeEstimate()))
     yield f"results: {folder}"
 
 
@@ -83,7 +83,7 @@ def _describe_search(plan: Plan, work: SearchWork) -> Iterator[str]:
     yield f"  {describe_space(plan.space(work.method, order, task) for task in order) or 'nothing to search'}"
 
 
-def _estimate(workload: Workload, epochs: list[TimedEpoch], workers: int) -> Estimate | None:
+def _estimate(workload: Workload, epochs: list[TimedEpoch], workers: int) -> TimeEstimate | None:
     if not epochs:
         return None
     trained, scored, seconds = map(sum, zip(*epochs, strict=True))
@@ -91,7 +91,7 @@ def _estimate(workload: Workload, epochs: list[TimedEpoch], workers: int) -> Est
     return estimate(workload, rates, workers)
 
 
-def _describe_time(time: Estimate) -> str:
+def _describe_time(time: TimeEstimate) -> str:
     return f"time: about {time.wall} ({time.device} of device time)"
 
 

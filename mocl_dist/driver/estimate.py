@@ -27,26 +27,26 @@ class Rates:
 
 
 @dataclass(frozen=True)
-class Span:
-    """Of seconds."""
+class TimeRange:
+    """The least and the most seconds that something may take."""
 
     low: float
     high: float
 
-    def __add__(self, other: "Span") -> "Span":
-        return Span(self.low + other.low, self.high + other.high)
+    def __add__(self, other: "TimeRange") -> "TimeRange":
+        return TimeRange(self.low + other.low, self.high + other.high)
 
     def __str__(self) -> str:
         return " to ".join(dict.fromkeys(map(duration, (self.low, self.high))))
 
 
 @dataclass(frozen=True)
-class Estimate:
-    device: Span = Span(0, 0)
-    wall: Span = Span(0, 0)  # once the workers have started
+class TimeEstimate:
+    device: TimeRange = TimeRange(0, 0)
+    wall: TimeRange = TimeRange(0, 0)  # once the workers have started
 
-    def __add__(self, other: "Estimate") -> "Estimate":
-        return Estimate(self.device + other.device, self.wall + other.wall)
+    def __add__(self, other: "TimeEstimate") -> "TimeEstimate":
+        return TimeEstimate(self.device + other.device, self.wall + other.wall)
 
 
 def count_tokens(rows: Rows) -> int:
@@ -55,14 +55,14 @@ def count_tokens(rows: Rows) -> int:
     return int(rows.tokens.lengths.sum() + answers)
 
 
-def estimate(workload: Workload, rates: Sequence[Rates], workers: int) -> Estimate:
+def estimate(workload: Workload, rates: Sequence[Rates], workers: int) -> TimeEstimate:
     """From the best case at the fastest of `rates` to the worst at the slowest."""
     best = [_Case(workload, each.times(1 / MARGIN), workers, worst=False).seconds() for each in rates]
     worst = [_Case(workload, each.times(MARGIN), workers, worst=True).seconds() for each in rates]
-    return Estimate(
-        device=Span(min(total for total, _ in best), max(total for total, _ in worst)),
+    return TimeEstimate(
+        device=TimeRange(min(total for total, _ in best), max(total for total, _ in worst)),
         # The bounds of any schedule that leaves no worker idle while a job waits (Graham, 1969).
-        wall=Span(
+        wall=TimeRange(
             min(max(total / workers, serial) for total, serial in best),
             max((total - serial) / workers + serial for total, serial in worst),
         ),

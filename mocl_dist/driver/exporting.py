@@ -13,7 +13,7 @@ from mocl_dist.results.files import read_manifest, read_tables
 from mocl_dist.runs.facts import StageFacts
 from mocl_dist.runs.stored import whole_weights
 from mocl_dist.spec import Params
-from mocl_dist.store import Folder, Record, checksum
+from mocl_dist.store import Folder, Record
 
 
 def export_run(
@@ -54,7 +54,7 @@ def export_run(
     outs = outs or list(sweep.parents)
     stages = [_stage_used(sweep, outs, row) for row in sorted(rows, key=lambda row: row["after"])]
     tasks = []
-    for record, weights in stages:
+    for record, _ in stages:
         facts = StageFacts.of(record)
         tasks.append(
             ExportedTask(
@@ -66,7 +66,6 @@ def export_run(
                     manifest.backbone["family"],
                 ),
                 validation=facts.validation,
-                checksum=checksum(weights),
             )
         )
     export = Export(

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from mocl_dist.driver.earlier import MARKER
-from mocl_dist.driver.lease import LEASE, Beat
+from mocl_dist.driver.lease import LEASE, Heartbeat
 from mocl_dist.driver.paths import EARLIER, STORE, store_in
 from mocl_dist.driver.store_users import confirm_users, find_users, record_user
 from mocl_dist.driver.sweep_folders import sweep_folders
@@ -81,7 +81,7 @@ def _manifests_under(out: Folder) -> Iterator[tuple[str, Manifest]]:
     sweeps = sweep_folders(out)
     for path, files in sweeps.items():
         folder = out.child(*filter(None, path.split("/")))
-        beat = Beat.read(folder)
+        beat = Heartbeat.read(folder)
         if beat and beat.seems_alive:
             raise InputError(f"{folder} is running, and may take up any stage; try again when it has ended")
         if MANIFEST in files:

@@ -33,7 +33,7 @@ def _process_space() -> str:
 
 
 @dataclass(frozen=True)
-class Beat:
+class Heartbeat:
     token: str
     host: str
     process_space: str
@@ -80,11 +80,11 @@ class Lease:
     def write(self) -> None:
         me = psutil.Process()
         process = (socket.gethostname(), _process_space(), me.pid, me.create_time())
-        beat = Beat(self.token, *process, self.state, self.progress, time.time())
+        beat = Heartbeat(self.token, *process, self.state, self.progress, time.time())
         self.folder.write(LEASE, json.dumps(asdict(beat)).encode())
 
     def renew(self) -> None:
-        other = Beat.read(self.folder)
+        other = Heartbeat.read(self.folder)
         if other and other.token != self.token:
             self.taken_by = other.host
         self.require_held()
@@ -102,7 +102,7 @@ class Lease:
             self.renew()
         except StorageError:
             # Left as "running", it would keep out `gc` and the next sweep for as long as this process lives.
-            if (beat := Beat.read(self.folder)) and beat.token == self.token:
+            if (beat := Heartbeat.read(self.folder)) and beat.token == self.token:
                 self.folder.remove(LEASE)
 
     def require_held(self) -> None:
@@ -119,7 +119,7 @@ def holding(folder: Folder) -> Iterator[Lease]:
     except StorageError as error:
         raise InputError(f"--out: {error}") from None
     time.sleep(0.25)  # of two that start together, the later write stands
-    if (other := Beat.read(folder)) and other.token != lease.token:
+    if (other := Heartbeat.read(folder)) and other.token != lease.token:
         raise _refusal(folder, other)
     try:
         with repeating(lease.renew, BEAT_SECONDS):
@@ -133,7 +133,7 @@ def holding(folder: Folder) -> Iterator[Lease]:
 
 
 def _wait_for_vacancy(folder: Folder) -> None:
-    other = Beat.read(folder)
+    other = Heartbeat.read(folder)
     if other is None or not other.seems_alive:
         return
     if other.is_here:
@@ -142,14 +142,14 @@ def _wait_for_vacancy(folder: Folder) -> None:
     deadline = time.monotonic() + SILENCE_SECONDS  # its clock may be ahead of ours
     while other.seems_alive and time.monotonic() < deadline:
         time.sleep(1)
-        latest = Beat.read(folder)
+        latest = Heartbeat.read(folder)
         if latest is None or latest.state != "running":
             return
         if latest != other:
             raise _refusal(folder, latest)
 
 
-def _refusal(folder: Folder, other: Beat) -> InputError:
+def _refusal(folder: Folder, other: Heartbeat) -> InputError:
     return InputError(
         f"{folder}: this sweep is already running (process {other.pid} on {other.host}); "
         "wait for it, stop it, or give this one another name with name=..."

@@ -20,7 +20,7 @@ from mocl_dist.data.showing import LEGEND, show_rows
 from mocl_dist.data.tasks import load_task
 from mocl_dist.errors import InputError
 from mocl_dist.learning.attainable import check_attainable
-from mocl_dist.pool.context import Proof, WorkerContext, open_job_runner
+from mocl_dist.pool.context import SharedFile, WorkerContext, open_job_runner
 from mocl_dist.pool.hardware import Cluster, WorkerResources, in_process_resources, worker_resources
 from mocl_dist.pool.in_process import InProcess
 from mocl_dist.registry import Registry
@@ -89,12 +89,12 @@ class Prepared:
             plugins=self.plan.registry.plugins,
         )
 
-    def context(self, resources: WorkerResources, store: Store, proof: Proof) -> WorkerContext:
+    def context(self, resources: WorkerResources, store: Store, shared_file: SharedFile) -> WorkerContext:
         """Puts the rows into Ray's object store."""
         from mocl_dist.pool.handle import share_rows
 
         rows = share_rows(task.splits for task in self.tasks.values())
-        return WorkerContext(self.runner_setup(resources), store, proof, rows)
+        return WorkerContext(self.runner_setup(resources), store, shared_file, rows)
 
     def executor(self, resources: WorkerResources, store: Store) -> InProcess:
         rows = {each.digest: each for task in self.tasks.values() for each in task.splits}

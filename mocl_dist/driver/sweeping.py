@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from mocl_dist.driver.earlier import settle_move
-from mocl_dist.driver.lease import LEASE, Beat, Lease, State, holding
+from mocl_dist.driver.lease import LEASE, Heartbeat, Lease, State, holding
 from mocl_dist.driver.monitor import monitoring
 from mocl_dist.driver.paths import out_folder, store_in
 from mocl_dist.driver.preparing import Prepared, prepare_variants
@@ -25,6 +25,7 @@ from mocl_dist.driver.variants import VariantsWriter
 from mocl_dist.driver.writer import SweepWriter
 from mocl_dist.errors import InputError, StorageError, WorkError
 from mocl_dist.pool.connection import Connection, has_cluster
+from mocl_dist.pool.context import SharedFile
 from mocl_dist.pool.executor import Executor
 from mocl_dist.pool.hardware import Cluster, WorkerResources
 from mocl_dist.spec import load_variants
@@ -89,7 +90,7 @@ def run_sweep(
 def _has_finished_before(folder: Folder) -> bool:
     """Then this is most likely a repeat, which needs no Ray."""
     with suppress(StorageError):  # taking the lease tells of it
-        return (beat := Beat.read(folder)) is not None and beat.state == "finished"
+        return (beat := Heartbeat.read(folder)) is not None and beat.state == "finished"
     return False
 
 
@@ -165,7 +166,9 @@ class _Sweep:
             return nullcontext(prepared.executor(resources, self.store))
         from mocl_dist.pool.handle import coordinating
 
-        context = prepared.context(resources, self.store, (self.lease.folder, LEASE, self.lease.token))
+        context = prepared.context(
+            resources, self.store, SharedFile(self.lease.folder, LEASE, self.lease.token)
+        )
         return coordinating(context, resources, prepared.spec.workers)
 
 

@@ -4,8 +4,7 @@ Their faults are therefore kept: a template without a cue got one, a row could s
 cut could take the cue or the end token. Nothing is trained with this code.
 """
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import takewhile
 from typing import Any
 
@@ -18,26 +17,11 @@ from mocl_dist.data.rendering import PROMPT_RULE, Rendering, field_spans
 from mocl_dist.data.tokenizing import Span
 from mocl_dist.data.tokens import Tokens
 from mocl_dist.errors import InputError
+from mocl_dist.migrations.exports import CUTS_THE_TEXT, upgraded_rendering
 from mocl_dist.spec import DataSpec, TaskSpec
 
-CUTS_THE_TEXT, CUTS_FIELDS = 1, 2  # values of `Rendering.rule`
 _CHARACTERS_A_TOKEN = 100
 _CUE = "\nAnswer:"
-
-
-def earlier_rendering(stored: Mapping[str, Any], family: str) -> Rendering:
-    """From the fields that those releases stored. Any brace but those of a name was then a literal one."""
-    template = stored["template"] and re.sub(
-        r"(\{[^{}]*\})|([{}])", lambda found: found[1] or found[2] + found[2], stored["template"]
-    )
-    cuts_fields = stored.get("generative") or family not in ("t5", "encoder")
-    return Rendering(
-        dict(stored["fields"]),
-        template,
-        stored["field_names"],
-        stored.get("chat_template", False),
-        rule=CUTS_FIELDS if cuts_fields else CUTS_THE_TEXT,
-    )
 
 
 def rendering_as_trained(task: TaskSpec, data: DataSpec, rule: int | None, family: str) -> Rendering:
@@ -45,7 +29,7 @@ def rendering_as_trained(task: TaskSpec, data: DataSpec, rule: int | None, famil
     if rule is not None:
         return Rendering.of(task, data)
     stored = {"fields": task.text, "template": task.template, "generative": task.target is not None}
-    return earlier_rendering(stored | data.model_dump(), family)
+    return Rendering(**upgraded_rendering(stored | data.model_dump(), family))
 
 
 def tokenize_as_trained(

@@ -9,21 +9,19 @@ import re
 import secrets
 import shutil
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from mocl_dist.backbones.identity import ModelId
 from mocl_dist.data.rendering import Rendering
 from mocl_dist.errors import InputError, StorageError
-from mocl_dist.inference.earlier_prompts import earlier_rendering
 from mocl_dist.learning.config import Scoring, TrainConfig
+from mocl_dist.migrations.exports import upgraded_export
 from mocl_dist.spec import Compose, Params
 from mocl_dist.store import checksum, digest
 
-FORMAT = 2  # format 1 did not record how rows were cut
+FORMAT = 2
 DESCRIPTION = "model.json"
 _CARD = """\
 # A mocl_dist model
@@ -50,7 +48,7 @@ class ExportedTask(BaseModel):
     config: TrainConfig = Field(validation_alias="recipe", serialization_alias="recipe")
     rendering: Rendering
     validation: float
-    checksum: str  # of its safetensors file
+    checksum: str = ""  # of its safetensors file; `write_export` sets it
 
 
 class Export(BaseModel):
@@ -61,7 +59,7 @@ class Export(BaseModel):
     method: str
     compose: Compose
     params: Params  # what `learn` starts from
-    scoring: Scoring | None = None  # the first release kept it only in each task
+    scoring: Scoring
     plugins: list[str] = []  # only their names: an export holds no code, and runs none
     tasks: list[ExportedTask] = Field(min_length=1)
 
@@ -85,6 +83,8 @@ def write_export(folder: Path, export: Export, weights: Sequence[bytes]) -> None
         for index, data in enumerate(weights):
             (draft / task_file(index)).write_bytes(data)
         fields = export.model_dump(mode="json", by_alias=True)
+        for task, data in zip(fields["tasks"], weights, strict=True):
+            task["checksum"] = checksum(data)
         text = json.dumps(fields | {"digest": digest(fields)}, indent=1, ensure_ascii=False)
         (draft / DESCRIPTION).write_text(text, "utf-8")
         (draft / "README.md").write_text(_model_card(export), "utf-8")
@@ -110,7 +110,7 @@ def read_export(folder: Path) -> tuple[Export, list[bytes]]:
         fields = json.loads(text)
         if fields["format"] > FORMAT:
             raise InputError(f"{folder}: written in format {fields['format']}; upgrade mocl_dist to load it")
-        export = Export.model_validate(_from_format_1(fields) if fields["format"] == 1 else fields)
+        export = Export.model_validate(upgraded_export(fields))
         if fields.pop("digest") != digest(fields):
             raise damaged(folder, f"{DESCRIPTION} fails its checksum")
     except ValidationError as error:
@@ -123,14 +123,6 @@ def read_export(folder: Path) -> tuple[Export, list[bytes]]:
         if checksum(data) != task.checksum:
             raise damaged(folder, f"{task_file(index)} fails its checksum")
     return export, weights
-
-
-def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
-    family = fields["backbone"]["family"]
-    tasks = [
-        task | {"rendering": asdict(earlier_rendering(task["rendering"], family))} for task in fields["tasks"]
-    ]
-    return fields | {"format": FORMAT, "tasks": tasks}
 
 
 def damaged(folder: Path, problem: str) -> InputError:

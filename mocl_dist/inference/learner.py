@@ -16,7 +16,6 @@ import torch
 from mocl_dist.backbones.identity import ModelId, load_tokenizer, require_module, require_room
 from mocl_dist.backbones.loading import load_backbone
 from mocl_dist.backbones.nvidia import count_nvidia_gpus, cuda_problem
-from mocl_dist.data.kinds import kind_of
 from mocl_dist.data.prepare import prepare_task
 from mocl_dist.data.tasks import load_task
 from mocl_dist.data.tokens import Tokens
@@ -35,7 +34,6 @@ from mocl_dist.learning.task import Task
 from mocl_dist.learning.trainer import Trainer, TrainResult
 from mocl_dist.learning.weights import TaskWeights
 from mocl_dist.runs.configs import RunSettings, traits_of
-from mocl_dist.store import checksum
 
 log = logging.getLogger(__name__)
 
@@ -168,11 +166,7 @@ class Learner:
         )
         for finding in (*ready.findings, *check_attainable(registry, ready)):
             log.warning("%s: %s", task, finding)
-        of_labels = (
-            each.config.scoring for each in export.tasks if kind_of(each.config.task).reads_scoring()
-        )
-        scoring = export.scoring or next(of_labels, "rank")
-        config = RunSettings(registry, export.method, seed, export.compose, scoring).config_for(
+        config = RunSettings(registry, export.method, seed, export.compose, export.scoring).config_for(
             ready.info, params, last.config
         )
         # A copy, since a plugin may edit it in place.
@@ -186,7 +180,6 @@ class Learner:
             config=config,
             rendering=ready.rendering,
             validation=trained.validation,
-            checksum=checksum(trained.weights.to_bytes()),
         )
         plugins = list(dict.fromkeys([*export.plugins, *(plugin.title for plugin in registry.plugins)]))
         self._export = export.model_copy(update={"tasks": [*export.tasks, added], "plugins": plugins})

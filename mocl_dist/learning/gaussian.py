@@ -1,6 +1,6 @@
 """EPI's task identification: the nearest class mean, by one Mahalanobis distance for all tasks."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor
@@ -26,7 +26,7 @@ def class_statistics(embeddings: Tensor, labels: Tensor) -> dict[str, Tensor]:
     return {"means": means, "counts": counts, "scatter": scatter.float()}
 
 
-def shared_covariance(statistics: Sequence[dict[str, Tensor]]) -> Tensor:
+def shared_covariance(statistics: Sequence[Mapping[str, Tensor]]) -> Tensor:
     """Pooled, and shrunk by OAS (Chen et al., 2010): few-shot tasks have fewer rows than dimensions.
 
     scikit-learn's estimator needs the rows themselves, which continual learning may not keep.
@@ -45,7 +45,7 @@ def shared_covariance(statistics: Sequence[dict[str, Tensor]]) -> Tensor:
     return (1 - shrinkage) * covariance + shrinkage * variance * identity
 
 
-def nearest_task(embeddings: Tensor, statistics: Sequence[dict[str, Tensor]]) -> Tensor:
+def nearest_task(embeddings: Tensor, statistics: Sequence[Mapping[str, Tensor]]) -> Tensor:
     """[rows, width] -> [rows], indices into `statistics`."""
     means = torch.cat([task["means"] for task in statistics]).double()
     owners = torch.cat([torch.full((len(task["means"]),), n) for n, task in enumerate(statistics)])

@@ -1,7 +1,9 @@
 """What one stage leaves behind, and its safetensors form."""
 
 from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import count, takewhile
 from typing import Self
 
@@ -26,8 +28,8 @@ class TaskWeights:
         module: The module's tensors by name. It is empty if the module was pruned.
         task_key: A vector of [width], trained to match the embeddings of the task's rows.
         head: An encoder's linear layer for the task. It is empty for a model that answers in tokens.
-        statistics: What routers are given, on the CPU: the class `means` of [classes, width], their
-            `counts` of [classes], and the within-class `scatter` of [width, width].
+        statistics: What a finished stage keeps for routers, on the CPU: the class `means` of
+            [classes, width], their `counts` of [classes], and the within-class `scatter` of [width, width].
         extra: Further tensors that a method adds and trains.
         state: Tensors that a method keeps and does not train.
         old_heads: The heads of earlier tasks, for a method that trains them again on old data.
@@ -37,7 +39,7 @@ class TaskWeights:
     module: ModuleWeights
     task_key: Tensor
     head: Head
-    statistics: Tensors = field(default_factory=dict)
+    statistics: Mapping[str, Tensor] = field(default_factory=dict)
     extra: Tensors = field(default_factory=dict)
     state: Tensors = field(default_factory=dict)
     old_heads: list[Head] = field(default_factory=list)
@@ -79,7 +81,23 @@ class TaskWeights:
         )
 
 
-def named(group: str, tensors: Tensors) -> Tensors:
+class OnDemand(Mapping[str, Tensor]):
+    """Tensors that are loaded when one of them is first read."""
+
+    def __init__(self, load: Callable[[], Tensors]) -> None:
+        self._load = cache(load)
+
+    def __getitem__(self, name: str) -> Tensor:
+        return self._load()[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._load())
+
+    def __len__(self) -> int:
+        return len(self._load())
+
+
+def named(group: str, tensors: Mapping[str, Tensor]) -> Tensors:
     return {f"{group}.{name}": tensor for name, tensor in tensors.items()}
 
 

@@ -6,7 +6,7 @@ import socket
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from mocl_dist.backbones.nvidia import cuda_problem
 from mocl_dist.data.rows import Rows
@@ -17,16 +17,22 @@ from mocl_dist.store.folder import LAG_SECONDS
 
 log = logging.getLogger(__name__)
 
-Proof = tuple[Folder, str, str]  # the sweep's folder, a file there, and text that the driver wrote into it
+
+class SharedFile(NamedTuple):
+    """A file that the driver wrote. A node that can read its text sees the same storage."""
+
+    folder: Folder
+    name: str
+    text: str
 
 
 class Runner(Protocol):
     def run(self, job: Job, watcher: Watcher) -> Record: ...
 
 
-def require_shared(proof: Proof) -> None:
+def require_shared(shared_file: SharedFile) -> None:
     """That this node sees the driver's folder, and can write there."""
-    folder, name, text = proof
+    folder, name, text = shared_file
     for waited in range(round(LAG_SECONDS) + 1):
         if text.encode() in (folder.read(name) or b""):
             break
@@ -63,6 +69,6 @@ class WorkerContext:
 
     setup: RunnerSetup
     store: Store
-    proof: Proof
+    shared_file: SharedFile
     rows: dict[str, Any]  # by digest, a reference to the task's {digest: Rows} in the object store
     open_runner: Callable[[RunnerSetup, Store, Callable[[str], Rows]], Runner] = open_job_runner

@@ -14,7 +14,7 @@ from mocl_dist.runs.walk import Request, stage_requests
 from mocl_dist.store import Record
 
 
-class Point(NamedTuple):
+class CurvePoint(NamedTuple):
     value: float
     last: bool  # no work follows, so pruning would save nothing
 
@@ -94,22 +94,24 @@ class Trial:
     def validation(self, index: int) -> float:
         return fmean(stages[index].facts.validation for stages in self.stages)
 
-    def curve(self) -> list[Point]:
+    def curve(self) -> list[CurvePoint]:
         """The points so far. They depend on the stages alone, not on timing or on what was stored."""
-        points: list[Point] = []
+        points: list[CurvePoint] = []
         if self.looks_back:  # the new task's scores say nothing of forgetting, so they prune nothing
             return points
         if not self.by_epoch:
             while len(points) < len(self.judged) and all(len(points) in stages for stages in self.stages):
                 count = len(points) + 1
-                points.append(Point(fmean(map(self.validation, range(count))), count == len(self.judged)))
+                points.append(
+                    CurvePoint(fmean(map(self.validation, range(count))), count == len(self.judged))
+                )
             return points
         histories = [epochs.get(self.judged[-1], ()) for epochs in self.epochs]
         growing = [len(epochs) for epochs in histories if not (epochs and epochs[-1].last)]
         length = min(growing, default=max(map(len, histories)))
         for count in range(1, length + 1):
             best = fmean(_best(epochs[:count]) for epochs in histories)
-            points.append(Point(best, not growing and count == length))
+            points.append(CurvePoint(best, not growing and count == length))
         return points
 
 

@@ -33,7 +33,7 @@ class Worker:
         )
 
     def prepare(self) -> None:
-        require_shared(self.context.proof)
+        require_shared(self.context.shared_file)
         fetch: Any = cache(ray.get)  # the arrays stay in the node's shared memory
         with self._keeping_traceback("a worker could not start", f"start-on-{self.host}"):
             self.runner = self.context.open_runner(
@@ -57,7 +57,7 @@ class Worker:
         except (AbandonedError, InputError, WorkError):
             raise
         except Exception as error:
-            folder = self.context.proof[0].child(CRASHES)
+            folder = self.context.shared_file.folder.child(CRASHES)
             folder.write(f"{name}.txt", f"On {self.host}:\n{traceback.format_exc()}".encode(errors="replace"))
             raise CrashedError(f"{what}: {brief(error)}; the traceback is in {folder}/{name}.txt") from None
 

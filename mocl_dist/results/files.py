@@ -9,17 +9,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mocl_dist.errors import InputError
+from mocl_dist.migrations.results import ADDED_TABLES, upgraded_manifest, upgraded_table
 from mocl_dist.results.manifest import FORMAT, Manifest
 from mocl_dist.results.schemas import SCHEMAS
 from mocl_dist.store import Folder
 
 MANIFEST, SUMMARY, REPORT, BEST, TABLES = "sweep.json", "summary.json", "report.html", "best.yaml", "tables"
 JOURNAL = "optuna.log"
-# A sweep of the first release has these tables, and reads as having none of any other's rows.
-_FIRST_TABLES = {
-    *("scores", "predictions", "trials", "stages", "runs"),
-    *("epochs", "weights", "routes", "importances", "failures"),
-}
 
 
 def load_results(path: str | os.PathLike[str]) -> dict[str, pa.Table]:
@@ -44,11 +40,7 @@ def read_manifest(folder: Folder) -> Manifest:
         fields = json.loads(text)
         if fields["format"] > FORMAT:
             raise InputError(f"{folder}: written in format {fields['format']}; upgrade mocl_dist to read it")
-        # Earlier releases recorded this only in the wording of the differences.
-        fields.setdefault(
-            "row_counts_differ", any(" rows, not " in each for each in fields.get("differences", []))
-        )
-        return Manifest.model_validate(fields)
+        return Manifest.model_validate(upgraded_manifest(fields))
     except (ValueError, KeyError, TypeError):
         raise InputError(
             f"{folder}/{MANIFEST} is damaged; repeat the sweep's command to rebuild it"
@@ -64,9 +56,8 @@ def read_tables(folder: Folder, names: Iterable[str]) -> dict[str, pa.Table]:
 
 
 def _read_table(folder: Folder, name: str) -> pa.Table:
-    """With today's columns, null where it was written before they were added, and then its further ones."""
     schema, data = SCHEMAS[name], folder.read(f"{TABLES}/{name}.parquet")
-    if data is None and name not in _FIRST_TABLES:
+    if data is None and name in ADDED_TABLES:
         return schema.empty_table()
     try:
         table = pq.read_table(pa.BufferReader(data or b""))
@@ -74,10 +65,7 @@ def _read_table(folder: Folder, name: str) -> pa.Table:
         raise InputError(
             f"{folder}/{TABLES}/{name}.parquet is missing or damaged; repeat the sweep to rebuild it"
         ) from None
-    for column in schema:
-        if column.name not in table.column_names:
-            table = table.append_column(column, pa.nulls(len(table), column.type))
-    return table.select([*dict.fromkeys([*schema.names, *table.column_names])])
+    return upgraded_table(table, schema)
 
 
 def write_tables(folder: Folder, tables: Mapping[str, pa.Table]) -> None:

@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field
 
 from mocl_dist.spec import SweepSpec
 from mocl_dist.spec.params import built_in_labels
-from mocl_dist.spec.traits import FIRST_RELEASE, MethodTraits
+from mocl_dist.spec.traits import MethodTraits
 from mocl_dist.spec.variants import variant_name
 
 FORMAT = 1  # of sweep.json, summary.json and the tables
@@ -56,8 +56,8 @@ class Manifest(BaseModel):
     device: str
     tasks: dict[str, TaskFacts]
     inputs_reveal_task: bool  # the tasks' field names or templates differ
-    prompt_rule: int | None = None  # of `Rendering`; releases up to 874e50b did not record it
-    methods: dict[str, MethodTraits] = FIRST_RELEASE
+    prompt_rule: int | None = None  # of `Rendering`, if it was recorded
+    methods: dict[str, MethodTraits]
     differences: list[str] = []  # from the settings of `spec.published`; any makes it not comparable
     row_counts_differ: bool = False  # whether any of the differences is about the sizes of the sources
     # {method: the method whose winners its "tuned" runs use}

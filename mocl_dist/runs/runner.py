@@ -5,6 +5,7 @@ import time
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Sequence
 from copy import deepcopy
+from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -22,7 +23,7 @@ from mocl_dist.learning.routing import route
 from mocl_dist.learning.scoring import Scorer
 from mocl_dist.learning.task import Task
 from mocl_dist.learning.trainer import Trainer
-from mocl_dist.learning.weights import TaskWeights, named, pack, part
+from mocl_dist.learning.weights import OnDemand, TaskWeights, Tensors, named, pack, part
 from mocl_dist.registry import Registry
 from mocl_dist.runs.facts import CheckpointFacts, ScoreFacts, StageFacts
 from mocl_dist.runs.jobs import Job, KnownJob, RoutedJob, RunnerSetup, Stage, StageJob, StageSpec, Watcher
@@ -158,9 +159,6 @@ class JobRunner:
 
     def _score_routed(self, job: RoutedJob) -> tuple[Predictions, ScoreFacts]:
         stages, test = self._load(job.stages), self._test_examples(job)
-        for stage, weights in zip(job.stages, stages, strict=True):
-            data = self.store.read(self._statistics(stage.spec))
-            weights.statistics = part("statistics", safetensors.torch.load(data))
         known = pq.read_table(pa.BufferReader(self.store.read(job.known)))
         ready = {job.task: Predictions(*(column.to_numpy() for column in known.columns[:3]))}
         predictions = route(self.predictor, job.router, job.traits, stages, test.inputs, ready)
@@ -192,12 +190,14 @@ class JobRunner:
             stage.identity: self._files.get(stage.identity) or self.store.read(stage.record)
             for stage in stages
         }
-        return [
-            TaskWeights.from_bytes(
-                deepcopy(stage.spec.config), self._files[stage.identity], self.backbone.device
-            )
-            for stage in stages
-        ]
+        return [self._weights_of(stage, self._files[stage.identity]) for stage in stages]
+
+    def _weights_of(self, stage: Stage, file: bytes) -> TaskWeights:
+        def read_statistics() -> Tensors:
+            return part("statistics", safetensors.torch.load(self.store.read(self._statistics(stage.spec))))
+
+        weights = TaskWeights.from_bytes(deepcopy(stage.spec.config), file, self.backbone.device)
+        return replace(weights, statistics=OnDemand(read_statistics))
 
     def _examples(self, spec: StageSpec, digest: str) -> Examples:
         rows = self.find_rows(digest)

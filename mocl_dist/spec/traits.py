@@ -21,13 +21,3 @@ class MethodTraits:
     def lineage_start(self, stage: int) -> int:
         """Where in a run the lineage of the stage at this index begins."""
         return 0 if self.chained else stage
-
-
-# The first release did not store its methods' traits.
-FIRST_RELEASE = {
-    "mocl": MethodTraits(("known", "blend", "key", "gaussian"), weighs=True),
-    "per_task": MethodTraits(chained=False),
-    "sequential": MethodTraits(forgets=True, overwrites=True),
-    "progprompt": MethodTraits(),
-    "epi": MethodTraits(("gaussian",), chained=False),
-}

@@ -134,7 +134,7 @@ def test_rounding_for_graphs_adds_at_most_an_eighth_to_the_packed_tokens():
 
 
 def test_rounding_a_length_up_may_pass_an_encoders_last_position(tiny, monkeypatch):
-    monkeypatch.setattr(batching, "ROW_SIZES", batching.Sizes(600, 1))
+    monkeypatch.setattr(batching, "ROW_SIZES", batching.AllowedSizes(600, 1))
     plain, (backbone, _) = backbone_of(tiny("roberta")), graphed(tiny("roberta"))
     case = Case.of(plain, lengths=(512, 3))
     assert_same(case.train(backbone), case.train(plain))

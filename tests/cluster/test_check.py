@@ -74,7 +74,9 @@ def test_capturing_graphs_does_not_count_against_the_training_rate(file, monkeyp
     recorder = SimpleNamespace(warm_up=lambda step, inputs: step(*inputs), capture=capture)
     monkeypatch.setitem(RECORDERS, "cpu", lambda _: recorder)
     monkeypatch.setattr(time, "perf_counter", lambda: clock() + 3600 * len(captured))
-    monkeypatch.setattr(batching, "PACKED_SIZES", batching.Sizes(1, 1024))  # many shapes, as real rows have
+    monkeypatch.setattr(
+        batching, "PACKED_SIZES", batching.AllowedSizes(1, 1024)
+    )  # many shapes, as real rows have
     prepared, resources = prepare(load_sweep(file, ["params.batch_size=4"]), search=False).in_this_process()
     splits = [rows for task in prepared.tasks.values() for rows in task.splits]
     timing = time_sample(
@@ -117,12 +119,12 @@ def test_a_card_without_bf16_is_refused_for_a_sweep_in_bf16(file, tmp_path, monk
     monkeypatch.setattr("mocl_dist.backbones.loading.open_device", lambda *_: torch.device("meta"))
     monkeypatch.setattr(torch.Tensor, "item", lambda _: 2)
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: card)
-    with checking._proof_in(Folder.at(tmp_path)) as proof:
+    with checking._shared_file_in(Folder.at(tmp_path)) as shared_file:
         setup = prepared.runner_setup(resources)
-        assert probe.Probe(setup, {}, proof).inspect().device == "Tesla T4 (15 GiB)"
+        assert probe.Probe(setup, {}, shared_file).inspect().device == "Tesla T4 (15 GiB)"
         setup = replace(setup, model=replace(setup.model, precision="bf16"))
-        [failure] = probe.Probe(setup, {}, proof).inspect().failures
-    assert "Tesla T4 has no bf16; set backbone.precision=fp32" in failure
+        [failure] = probe.Probe(setup, {}, shared_file).inspect().failures
+    assert "Tesla T4 has no bf16; set backbone.precision=fp32" in failure.problem
 
 
 def test_a_crash_in_training_fails_the_check_and_gives_no_time(check, monkeypatch):

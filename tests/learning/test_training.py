@@ -110,7 +110,7 @@ def test_an_interrupted_stage_resumes_from_its_last_epoch_to_the_same_bytes(swee
     assert watcher.seen == [3, 4]
     assert resumed.checksum == undisturbed.checksum
     assert [e["loss"] for e in resumed.facts["epochs"]] == [e["loss"] for e in undisturbed.facts["epochs"]]
-    assert list(rough.store.usage()) == [job.key]
+    assert set(rough.store.usage()) == {job.key, job.spec.statistics_key}
 
 
 def test_an_abandoned_stage_leaves_nothing(sweep_file, tmp_path):

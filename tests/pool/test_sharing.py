@@ -6,6 +6,7 @@ import ray
 
 from mocl_dist.driver import preparing
 from mocl_dist.pool.connection import connected
+from mocl_dist.pool.context import SharedFile
 from mocl_dist.pool.hardware import Cluster
 from mocl_dist.pool.worker import Worker
 from mocl_dist.spec.checks import validate
@@ -36,10 +37,10 @@ def test_115_000_rows_are_tokenized_once_and_reach_a_worker_without_copies(
         found = [worker.runner(spec.train) for spec in specs * 2]
         return {(len(rows), rows.tokens.ids.ctypes.data, rows.tokens.ids.flags.writeable) for rows in found}
 
-    (out := Folder.at(tmp_path)).write("proof", b"proof")
+    (out := Folder.at(tmp_path)).write("shared", b"shared")
     with connected():
         prepared, resources = prepared.with_resources(Cluster.of_ray(), 1)
-        context = prepared.context(resources, Store(out), (out, "proof", "proof"))
+        context = prepared.context(resources, Store(out), SharedFile(out, "shared", "shared"))
         worker = Worker.remote(replace(context, open_runner=lambda setup, store, find_rows: find_rows), None)
         ray.get(worker.prepare.remote())
         # One address for every seed and stage, and read-only: the node's shared memory itself.

@@ -6,16 +6,19 @@ from itertools import product
 
 import pyarrow as pa
 
+from mocl_dist.registry import Registry
 from mocl_dist.report.document import sections
 from mocl_dist.report.model import Chart, Table
 from mocl_dist.results.files import write_manifest, write_tables
 from mocl_dist.results.manifest import Cost, Manifest, TaskFacts
 from mocl_dist.results.schemas import SCHEMAS
 from mocl_dist.results.statistics import NamedSweep
+from mocl_dist.runs.configs import traits_of
 from mocl_dist.spec.checks import validate
 from mocl_dist.store import Folder
 
 ALL_METHODS = ["mocl", "per_task", "sequential", "progprompt", "epi"]
+TRAITS = {method: traits_of(Registry(), method) for method in ALL_METHODS}
 AXES = {
     "data.train_per_class": ["4", "16", "64"],
     "module": ["prefix", "lora"],
@@ -38,6 +41,7 @@ def manifest_of(tasks=("a", "b"), classes=None, facts=None, **fields):
         "backbone": {"model": spec.backbone.model, "revision": "df1b051c" * 5, "pooling": None},
         "device": "cpu",
         "inputs_reveal_task": False,
+        "methods": TRAITS,
         "tuned_by": {each: each if each in searched else searched[0] for each in spec.methods if searched},
         "cost": Cost(training=7200, pruned=1800, scoring=360, saved_by_sharing=9000, saved_by_pruning=2700),
         "tasks": {

@@ -4,8 +4,9 @@ from mocl_dist.report.cautions import cautions
 from mocl_dist.report.formats import render_tables
 from mocl_dist.report.verdict import leading
 from mocl_dist.results.statistics import NamedSweep
-from mocl_dist.spec.traits import FIRST_RELEASE, MethodTraits
+from mocl_dist.spec.traits import MethodTraits
 from tests.report.sweeps import (
+    TRAITS,
     answered,
     blocks,
     cells,
@@ -128,7 +129,7 @@ def test_a_score_no_better_than_the_commonest_class_is_flagged():
 
 
 def test_a_method_that_keeps_old_data_is_marked_and_takes_no_prize_from_the_others():
-    traits = FIRST_RELEASE | {"sequential": MethodTraits(forgets=True, keeps_old_data=True)}
+    traits = TRAITS | {"sequential": MethodTraits(forgets=True, keeps_old_data=True)}
     scores = {"sequential": 0.9, "mocl": 0.5, "per_task": 0.4}
     manifest = manifest_of("a", methods=list(scores), routers=[], facts={"methods": traits})
     rows = [row for method, score in scores.items() for row in score_rows(manifest, [[score]], method)]

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from mocl_dist.driver import lease as leases
-from mocl_dist.driver.lease import LEASE, Beat, Lease, holding
+from mocl_dist.driver.lease import LEASE, Heartbeat, Lease, holding
 from mocl_dist.errors import InputError, StorageError, WorkError
 from mocl_dist.store import Folder
 
@@ -45,4 +45,4 @@ def test_a_driver_that_cannot_write_its_ending_does_not_seem_to_be_running(tmp_p
 
     with holding(folder := Folder.at(tmp_path)):
         monkeypatch.setattr(Folder, "write", full)
-    assert Beat.read(folder) is None
+    assert Heartbeat.read(folder) is None

@@ -40,13 +40,13 @@ _WEAK_REASONS = (Reason.CATEGORY, Reason.NUMBERS, Reason.LABEL, Reason.METADATA)
 
 
 @dataclass(frozen=True)
-class Inputs:
+class GuessedInputs:
     read: list[Column]
     left_out: dict[Column, Reason]
     unsure: list[Column]  # read, although neither its name nor its values show that it is needed
 
 
-def guess_inputs(columns: Sequence[Column], answer: Answer) -> Inputs:
+def guess_inputs(columns: Sequence[Column], answer: Answer) -> GuessedInputs:
     others = [each for each in columns if each is not answer.column]
     reasons = {each: _reason(each, others, answer) for each in others}
     read = [each for each in others if reasons[each] is None]
@@ -64,7 +64,7 @@ def guess_inputs(columns: Sequence[Column], answer: Answer) -> Inputs:
     needed = _needed(read, [each for each in spare if each not in read], answer.column) if read else []
     unsure = [each for each in read if reasons[each] or not _is_plainly_input(each, others, answer)]
     left_out = {each: reason for each, reason in reasons.items() if reason and each not in read + needed}
-    return Inputs(
+    return GuessedInputs(
         [each for each in others if each not in left_out], left_out, unsure if len(others) > 1 else []
     )
 

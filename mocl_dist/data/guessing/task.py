@@ -13,7 +13,7 @@ from mocl_dist.data.columns import has_column
 from mocl_dist.data.guessing import names
 from mocl_dist.data.guessing.answer import Answer, guess_answers
 from mocl_dist.data.guessing.grouping import Files, TaskFiles, first_file
-from mocl_dist.data.guessing.inputs import Inputs, Reason, guess_inputs
+from mocl_dist.data.guessing.inputs import GuessedInputs, Reason, guess_inputs
 from mocl_dist.data.guessing.profiles import MOST, NUMBER, Column, profile, profiles
 from mocl_dist.data.guessing.samples import lacks_header, read_sample
 from mocl_dist.data.readers.files import has_header_row, holds_text
@@ -88,7 +88,12 @@ def guess_task(files: TaskFiles, encoding: str) -> Guess:
 
 
 def _add_splits(
-    guess: Guess, files: TaskFiles, header: list[str] | None, encoding: str, inputs: Inputs, answer: Answer
+    guess: Guess,
+    files: TaskFiles,
+    header: list[str] | None,
+    encoding: str,
+    inputs: GuessedInputs,
+    answer: Answer,
 ) -> Counter[str]:
     """Adds the validation and test files that can be scored, and returns the counts of their answers."""
     labels: Counter[str] = Counter()
@@ -117,7 +122,7 @@ def _add_splits(
     return labels
 
 
-def _roles(sample: pa.Table) -> tuple[list[Answer], Inputs]:
+def _roles(sample: pa.Table) -> tuple[list[Answer], GuessedInputs]:
     columns = profiles(sample)
     answers = guess_answers(columns)
     inputs = guess_inputs(columns, answers[0]) if answers else None
@@ -137,7 +142,7 @@ def _with_options(header: list[str], sample: pa.Table) -> list[str]:
     return [*header[: -len(letters) - 1], *letters, "label"]
 
 
-def _names_for(header: list[str], inputs: Inputs, answer: Answer) -> dict[str, str]:
+def _names_for(header: list[str], inputs: GuessedInputs, answer: Answer) -> dict[str, str]:
     """Names for the columns of a file without a header."""
     unnamed = [each for each in inputs.read if each.head == "column"]
     renamed = {each.name: f"text{n + 1}" if n else "text" for n, each in enumerate(unnamed)}
@@ -176,7 +181,7 @@ def _option(place: int, answer: Column) -> str:
     return ascii_uppercase[place].lower() if answer.share("^[a-z]$") > MOST else ascii_uppercase[place]
 
 
-def _doubts(answers: list[Answer], inputs: Inputs, name: Callable[[Column], str]) -> list[str]:
+def _doubts(answers: list[Answer], inputs: GuessedInputs, name: Callable[[Column], str]) -> list[str]:
     answer, doubts = answers[0], []
     role = "target" if answer.generative else "label"
     if answer.doubt:
@@ -200,13 +205,13 @@ def _doubts(answers: list[Answer], inputs: Inputs, name: Callable[[Column], str]
     return doubts
 
 
-def _is_rival(other: Answer, inputs: Inputs) -> bool:
+def _is_rival(other: Answer, inputs: GuessedInputs) -> bool:
     if other.column in inputs.read:
         return other.doubt is None and other.column.head not in names.INPUTS
     return inputs.left_out[other.column] not in (Reason.METADATA, Reason.CONSTANT)
 
 
-def _unusable(rows: pa.Table, inputs: Inputs, answer: Answer) -> str | None:
+def _unusable(rows: pa.Table, inputs: GuessedInputs, answer: Answer) -> str | None:
     """Why a validation or test file cannot be scored. Benchmarks withhold answers in several ways."""
     if not len(rows):
         return "it has no rows"

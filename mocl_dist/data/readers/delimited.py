@@ -10,7 +10,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from mocl_dist.data.limits import MAX_FIELD_CHARACTERS
-from mocl_dist.data.readers.tabular import SAMPLE_ROWS, Row, find_header, tabulate
+from mocl_dist.data.readers.tabular import SAMPLE_ROWS, NumberedCells, find_header, tabulate
 from mocl_dist.data.readers.text_files import Warn, read_lines
 from mocl_dist.errors import InputError
 
@@ -20,13 +20,13 @@ DELIMITERS = ",;\t|"
 def read_delimited(
     path: Path, wanted: Sequence[str], encoding: str, columns: list[str] | None, warn: Warn
 ) -> Iterator[pa.RecordBatch]:
-    def rows(delimiter: str, **dialect: object) -> Iterator[Row]:
+    def rows(delimiter: str, **dialect: object) -> Iterator[NumberedCells]:
         return _parse(read_lines(path, encoding), delimiter=delimiter, **dialect)
 
     csv.field_size_limit(max(csv.field_size_limit(), MAX_FIELD_CHARACTERS))
     headers = {}
     for delimiter in sorted(DELIMITERS, key=lambda each: each != "\t" or ".tsv" not in path.name.lower()):
-        sample: list[Row] = []
+        sample: list[NumberedCells] = []
         with suppress(_SyntaxError):  # the right delimiter meets it again below
             sample.extend(islice(rows(delimiter, skipinitialspace=True), SAMPLE_ROWS))
         headers[delimiter] = find_header([cells for _, cells in sample], wanted, columns)
@@ -48,7 +48,7 @@ def read_delimited(
 
     joins: dict[int, str] = {}  # by line, since the rows may be read twice
 
-    def body() -> Iterator[Row]:
+    def body() -> Iterator[NumberedCells]:
         for line, cells in islice(rows(delimiter, empty_texts=is_one_column, **dialect), header.start, None):
             if count := _swallowed_rows(cells, delimiter, header.width):
                 joins[line] = f"line {line}: a quotation mark joins {count} lines that each look like a row"
@@ -80,7 +80,7 @@ class _SyntaxError(InputError):
     pass
 
 
-def _parse(lines: Iterable[str], empty_texts: object = False, **dialect: object) -> Iterator[Row]:
+def _parse(lines: Iterable[str], empty_texts: object = False, **dialect: object) -> Iterator[NumberedCells]:
     """The rows that are not empty. With `empty_texts`, a line that holds only "" is a row."""
     reader = csv.reader(lines, **dialect)  # type: ignore[arg-type]
     line = 1
@@ -97,7 +97,7 @@ def _parse(lines: Iterable[str], empty_texts: object = False, **dialect: object)
         raise _SyntaxError(f"line {line}: {problem}; {way_out}") from None
 
 
-def _parses(rows: Iterable[Row]) -> bool:
+def _parses(rows: Iterable[NumberedCells]) -> bool:
     try:
         return all(True for _ in rows)
     except _SyntaxError:

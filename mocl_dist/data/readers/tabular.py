@@ -11,7 +11,7 @@ from mocl_dist.data.nested import fold
 from mocl_dist.data.readers.text_files import Warn, require_few_columns, to_batches
 from mocl_dist.errors import InputError
 
-Row = tuple[int, list[str]]  # the line where it starts, and its cells
+NumberedCells = tuple[int, list[str]]  # the line where it starts, and its cells
 SAMPLE_ROWS = 200
 NO_DELIMITER = "no comma, semicolon, tab or bar separates its columns; save it as .csv or .jsonl"
 
@@ -67,7 +67,7 @@ def _first_full_row(sample: list[list[str]]) -> int:
 
 
 def tabulate(
-    header: Header, body: Callable[[], Iterable[Row]], wanted: Sequence[str], warn: Warn
+    header: Header, body: Callable[[], Iterable[NumberedCells]], wanted: Sequence[str], warn: Warn
 ) -> Iterator[pa.RecordBatch]:
     if not header.names:
         raise InputError("the file is empty")
@@ -105,7 +105,7 @@ def tabulate(
     return to_batches(names, fitted())
 
 
-def _used_width(header: Header, body: Callable[[], Iterable[Row]], warn: Warn) -> int:
+def _used_width(header: Header, body: Callable[[], Iterable[NumberedCells]], warn: Warn) -> int:
     """Unnamed columns at the header's end are kept if any row fills them, which takes a pass of its own."""
     named, width = _filled_width(header.names), len(header.names)
     if named == header.width:

@@ -13,7 +13,7 @@ import pyarrow as pa
 from mocl_dist.data import limits
 from mocl_dist.data.nested import fold
 from mocl_dist.data.progress import with_progress
-from mocl_dist.data.readers.tabular import SAMPLE_ROWS, Row, find_header, tabulate
+from mocl_dist.data.readers.tabular import SAMPLE_ROWS, NumberedCells, find_header, tabulate
 from mocl_dist.data.readers.text_files import Warn
 from mocl_dist.errors import InputError
 
@@ -23,7 +23,7 @@ def read_workbook(
 ) -> Iterator[pa.RecordBatch]:
     import openpyxl
 
-    def rows(name: str) -> Iterator[Row]:
+    def rows(name: str) -> Iterator[NumberedCells]:
         book[name].reset_dimensions()  # some programs record wrong ones
         sheet = with_progress(book[name].iter_rows(values_only=True), path.name, "rows read")
         for line, values in enumerate(sheet, 1):
@@ -68,7 +68,7 @@ def _require_small(path: Path) -> None:
                         )
 
 
-def _padded(rows: list[Row], width: int) -> Iterator[Row]:
+def _padded(rows: list[NumberedCells], width: int) -> Iterator[NumberedCells]:
     return ((line, cells + [""] * (width - len(cells))) for line, cells in rows)
 
 

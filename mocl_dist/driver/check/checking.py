@@ -12,13 +12,13 @@ from mocl_dist.driver.check.probe import NodeFacts, Probe, installed_versions
 from mocl_dist.driver.check.timing import Timing, take_sample
 from mocl_dist.driver.console import duration
 from mocl_dist.driver.dry_run import describe_variants, describe_workload
-from mocl_dist.driver.estimate import Estimate, Span, estimate
+from mocl_dist.driver.estimate import TimeEstimate, TimeRange, estimate
 from mocl_dist.driver.paths import store_in
 from mocl_dist.driver.preparing import Prepared
 from mocl_dist.driver.workload import Workload, find_workload
 from mocl_dist.errors import InputError, StorageError, WorkError
 from mocl_dist.pool.connection import connected
-from mocl_dist.pool.context import Proof
+from mocl_dist.pool.context import SharedFile
 from mocl_dist.pool.hardware import Cluster, WorkerResources
 from mocl_dist.store import Folder
 
@@ -44,8 +44,8 @@ def check_sweep(variants: Sequence[Prepared], out: Folder, workers: int | None) 
     failures: list[str] = []
     timed: dict[tuple[Any, ...], list[Timing]] = {}
     workloads: list[Workload] = []
-    times: list[Estimate | None] = []
-    with _proof_in(out) as proof, nullcontext() if workers == 0 else connected():
+    times: list[TimeEstimate | None] = []
+    with _shared_file_in(out) as shared_file, nullcontext() if workers == 0 else connected():
         for variant in variants:
             if workers == 0:
                 prepared, resources = variant.in_this_process()
@@ -56,7 +56,7 @@ def check_sweep(variants: Sequence[Prepared], out: Folder, workers: int | None) 
             kinds = {spec.config.kind for run in prepared.plan.given_runs() for spec in run.chain.specs}
             alike = (prepared.runner_setup(resources), *prepared.spec.methods, *sorted(kinds))
             if alike not in timed:
-                timed[alike] = yield from _try_nodes(prepared, resources, proof, failures)
+                timed[alike] = yield from _try_nodes(prepared, resources, shared_file, failures)
             folder = out.child(prepared.spec.name)
             workloads.append(find_workload(prepared, folder, store_in(out), resources.workers, workloads))
             yield from describe_workload(workloads[-1])
@@ -66,16 +66,16 @@ def check_sweep(variants: Sequence[Prepared], out: Folder, workers: int | None) 
     if variants[0].axes:
         yield describe_variants(workloads)
         if all(times):
-            yield "in all, " + _describe_time(sum(filter(None, times), Estimate()), resources.device)
+            yield "in all, " + _describe_time(sum(filter(None, times), TimeEstimate()), resources.device)
     if failures:
         raise WorkError("\n".join(["the check failed", *dict.fromkeys(failures)]))
     yield "the check passed"
 
 
 def _try_nodes(
-    prepared: Prepared, resources: WorkerResources, proof: Proof, failures: list[str]
+    prepared: Prepared, resources: WorkerResources, shared_file: SharedFile, failures: list[str]
 ) -> Generator[str, None, list[Timing]]:
-    probe = Probe(prepared.runner_setup(resources), installed_versions(), proof)
+    probe = Probe(prepared.runner_setup(resources), installed_versions(), shared_file)
     yield "versions: " + ", ".join(" ".join(each) for each in probe.versions.items())
     with ExitStack() as stack:
         nodes: Sequence[Node] = [ThisProcess(socket.gethostname(), probe)]
@@ -103,7 +103,7 @@ def _try_nodes(
 
 
 @contextmanager
-def _proof_in(out: Folder) -> Iterator[Proof]:
+def _shared_file_in(out: Folder) -> Iterator[SharedFile]:
     token = secrets.token_hex(8)
     name = f".check-{token}"
     try:
@@ -111,7 +111,7 @@ def _proof_in(out: Folder) -> Iterator[Proof]:
     except StorageError as error:
         raise InputError(f"--out: {error}") from None
     try:
-        yield out, name, token
+        yield SharedFile(out, name, token)
     finally:
         out.remove(name)
 
@@ -128,7 +128,7 @@ def _ask(
 
 def _describe_node(facts: NodeFacts) -> str:
     if facts.failures:
-        return "FAILED (" + ", ".join(failure.partition(":")[0] for failure in facts.failures) + ")"
+        return "FAILED (" + ", ".join(failure.subject for failure in facts.failures) + ")"
     if not facts.device:
         return "versions and store are fine; it takes no worker"
     driver = f", driver {facts.driver}" if facts.driver else ""
@@ -151,17 +151,17 @@ def _describe_timing(node: str, timing: Timing) -> Iterator[str]:
     yield f"fast path on {node}: {verdict}"
 
 
-def _estimate(workload: Workload, timings: list[Timing], resources: WorkerResources) -> Estimate | None:
+def _estimate(workload: Workload, timings: list[Timing], resources: WorkerResources) -> TimeEstimate | None:
     if not timings:
         return None
     # The probe had its card to itself. Workers that share one may overlap fully, or not at all.
     share = workload.prepared.spec.workers.gpu_share if resources.device == "cuda" else 1
     rates = [timing.rates.times(factor) for timing in timings for factor in (1, 1 / share)]
     time = estimate(workload, rates, resources.workers)
-    return Estimate(Span(time.device.low * share, time.device.high * share), time.wall)
+    return TimeEstimate(TimeRange(time.device.low * share, time.device.high * share), time.wall)
 
 
-def _describe_time(time: Estimate, device: str) -> str:
+def _describe_time(time: TimeEstimate, device: str) -> str:
     hours = f"{time.device.low / 3600:,.2f} to {time.device.high / 3600:,.2f}"
     unit = "GPU" if device == "cuda" else "worker"
     return f"time: {time.wall} once the workers have started; {hours} {unit} hours"

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import mocl_dist
 from mocl_dist.backbones.identity import fetch_files
-from mocl_dist.driver.check.timing import Sample, Timing, time_sample
+from mocl_dist.driver.check.timing import Timing, TimingSample, time_sample
 from mocl_dist.errors import InputError, StorageError, WorkError, brief
-from mocl_dist.pool.context import Proof, require_device, require_shared
+from mocl_dist.pool.context import SharedFile, require_device, require_shared
 from mocl_dist.registry import Registry
 from mocl_dist.runs.jobs import RunnerSetup
 
@@ -24,11 +24,20 @@ SAME_PLUGINS = "install the driver's plugins, and what they import, on this node
 SAME_MODEL = "this node needs the driver's copy, in a shared folder or from `mocl-dist fetch`"
 
 
+@dataclass(frozen=True)
+class Failure:
+    subject: str  # the step of the check that failed
+    problem: str
+
+    def __str__(self) -> str:
+        return f"{self.subject}: {self.problem}"
+
+
 @dataclass
 class NodeFacts:
     device: str | None = None  # its kind; None on a node that takes no worker
     driver: str | None = None  # NVIDIA's
-    failures: list[str] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
 
 
 def installed_versions() -> dict[str, str]:
@@ -45,7 +54,7 @@ def installed_versions() -> dict[str, str]:
 class Probe:
     setup: RunnerSetup
     versions: dict[str, str]  # the driver's
-    proof: Proof
+    shared_file: SharedFile
     takes_workers: bool = True
 
     def host(self) -> str:
@@ -56,7 +65,7 @@ class Probe:
         with _noting(facts.failures, "versions", REINSTALL, always=True):
             self._require_versions()
         with _noting(facts.failures, "store", "give --out a place that every node can write"):
-            require_shared(self.proof)
+            require_shared(self.shared_file)
         if self.takes_workers:
             with _noting(facts.failures, "plugins", SAME_PLUGINS, always=True):
                 Registry(self.setup.plugins)
@@ -66,9 +75,9 @@ class Probe:
                 facts.device, facts.driver = self._open_device()
         return facts
 
-    def time(self, sample: Sample) -> Timing | str:
+    def time(self, sample: TimingSample) -> Timing | str:
         """Or what went wrong."""
-        failures: list[str] = []
+        failures: list[Failure] = []
         with _noting(failures, "training", "for the traceback, run the sweep on that node with --workers 0"):
             return time_sample(self.setup, sample)
         return failures[0]
@@ -108,12 +117,12 @@ def _driver_version() -> str | None:
 
 
 @contextmanager
-def _noting(failures: list[str], subject: str, way_out: str, always: bool = False) -> Iterator[None]:
+def _noting(failures: list[Failure], subject: str, way_out: str, always: bool = False) -> Iterator[None]:
     """One failure must not hide the next. Our own errors mostly say what to do, or `always` adds it."""
     try:
         yield
     except (InputError, WorkError) as error:
         advice = f"; {way_out}" if always or isinstance(error, StorageError) else ""
-        failures.append(f"{subject}: {str(error).removeprefix(f'{subject}: ')}{advice}")
+        failures.append(Failure(subject, str(error).removeprefix(f"{subject}: ") + advice))
     except Exception as error:
-        failures.append(f"{subject}: {brief(error)}; {way_out}")
+        failures.append(Failure(subject, f"{brief(error)}; {way_out}"))

@@ -22,7 +22,7 @@ SIZES = {"cpu": (3, 1, 48), "cuda": (16, 2, 2048)}
 
 
 @dataclass(frozen=True)
-class Sample:
+class TimingSample:
     runs: list[Run]  # one for each method
     rows: dict[str, Rows]  # by the digest of the split that they stand for
 
@@ -54,7 +54,7 @@ class Timing:
         return Rates(*(pace.seconds / pace.tokens for pace in (self.training, self.scoring)))
 
 
-def take_sample(runs: Sequence[Run], splits: Sequence[Rows], device: str) -> Sample:
+def take_sample(runs: Sequence[Run], splits: Sequence[Rows], device: str) -> TimingSample:
     batches, epochs, test_rows = SIZES[device]
     firsts = [run for run in runs if (run.order, run.seed) == (runs[0].order, runs[0].seed)]
     # With one validation row, an epoch's time is training's.
@@ -68,13 +68,13 @@ def take_sample(runs: Sequence[Run], splits: Sequence[Rows], device: str) -> Sam
             replace(each, config=replace(each.config, epochs=epochs, patience=epochs)) for each in specs
         )
         shortened.append(replace(run, chain=replace(run.chain, specs=specs)))
-    return Sample(
+    return TimingSample(
         shortened,
         {each.digest: _spread(each, counts[each.digest]) for each in splits if each.digest in counts},
     )
 
 
-def time_sample(setup: RunnerSetup, sample: Sample) -> Timing:
+def time_sample(setup: RunnerSetup, sample: TimingSample) -> Timing:
     from mocl_dist.runs.runner import JobRunner  # PyTorch, which the driver does not need
 
     with tempfile.TemporaryDirectory() as scratch:

@@ -1,0 +1,30 @@
+"""A sweep's `sweep.json` and its tables."""
+
+from typing import Any
+
+import pyarrow as pa
+
+ADDED_TABLES = {"comparisons"}  # a sweep of the first release reads as having no rows in these
+
+# The first release had these methods, and did not store their traits.
+_FIRST_TRAITS = {
+    "mocl": {"routers": ["known", "blend", "key", "gaussian"], "weighs": True},
+    "per_task": {"chained": False},
+    "sequential": {"forgets": True, "overwrites": True},
+    "progprompt": {},
+    "epi": {"routers": ["gaussian"], "chained": False},
+}
+
+
+def upgraded_manifest(fields: dict[str, Any]) -> dict[str, Any]:
+    # Only the wording of the differences used to say this.
+    row_counts_differ = any(" rows, not " in each for each in fields.get("differences", []))
+    return {"methods": _FIRST_TRAITS, "row_counts_differ": row_counts_differ} | fields
+
+
+def upgraded_table(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """With today's columns first. Those that were added since it was written are null."""
+    for column in schema:
+        if column.name not in table.column_names:
+            table = table.append_column(column, pa.nulls(len(table), column.type))
+    return table.select([*dict.fromkeys([*schema.names, *table.column_names])])
