@@ -11,11 +11,11 @@ from benchmarks.tables import header, row
 from benchmarks.traffic import Traffic
 from benchmarks.workload import BATCH_SIZE, LABELS, MODULES, PREFIX_LENGTH, random_t5
 from mocl_dist.backbones.base import Readout
-from mocl_dist.backbones.batching import IGNORED, Batch, answers_of
-from mocl_dist.backbones.graphs import CAPACITY
-from mocl_dist.backbones.t5 import T5
+from mocl_dist.backbones.execution.graphs import CAPACITY
+from mocl_dist.backbones.networks.batching import IGNORED, Batch, answers_of
+from mocl_dist.backbones.networks.t5 import T5
 from mocl_dist.data.prepare import PreparedTask
-from mocl_dist.driver.preparing import prepare
+from mocl_dist.driver.steps.preparing import prepare
 from mocl_dist.modules.prefix import Prefix
 from mocl_dist.spec import load_sweep
 

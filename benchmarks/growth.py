@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from mocl_dist.driver.preparing import prepare
+from mocl_dist.driver.steps.preparing import prepare
 from mocl_dist.learning.config import Epoch
 from mocl_dist.runs.jobs import RunnerSetup, Stage
 from mocl_dist.runs.runner import JobRunner

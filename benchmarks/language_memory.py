@@ -16,12 +16,12 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig
 
-from mocl_dist.backbones import memory
-from mocl_dist.backbones.adapting import open_attention
-from mocl_dist.backbones.gradients import Layout, loss_and_gradients
-from mocl_dist.backbones.identity import ModelId, identify
+from mocl_dist.backbones.execution import memory
+from mocl_dist.backbones.execution.gradients import Layout, loss_and_gradients
 from mocl_dist.backbones.loading import load_backbone
-from mocl_dist.backbones.wrapped import WrappedDecoder
+from mocl_dist.backbones.networks.adapting import open_attention
+from mocl_dist.backbones.networks.wrapped import WrappedDecoder
+from mocl_dist.backbones.sources.identity import ModelId, identify
 from mocl_dist.data.tokens import Tokens
 from mocl_dist.registry import Registry
 from mocl_dist.spec.backbone import BackboneSpec

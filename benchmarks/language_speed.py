@@ -18,12 +18,12 @@ from torch.nn import functional as F
 from transformers import LlamaConfig, LlamaForCausalLM
 
 from benchmarks.workload import BATCH_SIZE, LABELS, MODULES, Split, timed
-from mocl_dist.backbones.adapting import open_attention
 from mocl_dist.backbones.base import Backbone
-from mocl_dist.backbones.batching import padded, send
 from mocl_dist.backbones.frozen import FrozenBackbone
 from mocl_dist.backbones.loading import open_device
-from mocl_dist.backbones.wrapped import WrappedDecoder
+from mocl_dist.backbones.networks.adapting import open_attention
+from mocl_dist.backbones.networks.batching import padded, send
+from mocl_dist.backbones.networks.wrapped import WrappedDecoder
 from mocl_dist.data.rows import Rows, TaskInfo
 from mocl_dist.data.tokens import Tokens
 from mocl_dist.learning.config import TrainConfig

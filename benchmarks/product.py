@@ -8,7 +8,7 @@ import torch
 from benchmarks.workload import BATCH_SIZE, LABELS, MODULES, PREFIX_LENGTH, RATE, Seconds, Split, clock
 from mocl_dist.backbones.base import Backbone
 from mocl_dist.backbones.frozen import FrozenBackbone
-from mocl_dist.backbones.t5 import T5
+from mocl_dist.backbones.networks.t5 import T5
 from mocl_dist.data.rows import Rows, TaskInfo
 from mocl_dist.learning.config import TrainConfig
 from mocl_dist.learning.inputs import Examples, Inputs

@@ -20,7 +20,7 @@ import psutil
 import ray
 
 from benchmarks.simulation import Pace, plan_of, seconds_worked, simulated_plan, simulated_pool
-from mocl_dist.driver.runner import SweepRunner
+from mocl_dist.driver.steps.runner import SweepRunner
 from mocl_dist.pool.connection import connected
 from mocl_dist.pool.handle import CoordinatorHandle
 from mocl_dist.runs.plan import Plan

@@ -8,8 +8,8 @@ import tempfile
 from pathlib import Path
 from statistics import fmean
 
-from mocl_dist.driver.paths import store_in
-from mocl_dist.driver.preparing import prepare
+from mocl_dist.driver.output.paths import store_in
+from mocl_dist.driver.steps.preparing import prepare
 from mocl_dist.pool.connection import connected
 from mocl_dist.pool.context import SharedFile
 from mocl_dist.pool.handle import CoordinatorHandle, coordinating

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from mocl_dist.backbones.identity import ModelId
+from mocl_dist.backbones.sources.identity import ModelId
 from mocl_dist.data.rows import TaskInfo
 from mocl_dist.learning.config import Epoch, TrainConfig
 from mocl_dist.pool.context import SharedFile, WorkerContext

@@ -27,8 +27,8 @@ from benchmarks.workload import (
     timed,
 )
 from mocl_dist.backbones.base import Backbone
+from mocl_dist.backbones.execution.memory import GIB, LADDER
 from mocl_dist.backbones.loading import open_device
-from mocl_dist.backbones.memory import GIB, LADDER
 
 ENGINES = ("torch", "deepspeed") if find_spec("deepspeed") else ("torch",)
 PARTS = ("epoch", "memory", "growth")

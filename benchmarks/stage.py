@@ -17,11 +17,11 @@ from benchmarks.baselines import Baseline
 from benchmarks.product import TimedTrainer
 from benchmarks.tables import header, row
 from benchmarks.workload import Seconds, Split, describe, fastest_dtype, timed
-from mocl_dist.backbones.identity import fetch_files
 from mocl_dist.backbones.loading import DTYPES, load_backbone
-from mocl_dist.backbones.pretrained import load_model
+from mocl_dist.backbones.sources.identity import fetch_files
+from mocl_dist.backbones.sources.pretrained import load_model
 from mocl_dist.data.rows import Rows, TaskInfo
-from mocl_dist.driver.preparing import Prepared, prepare
+from mocl_dist.driver.steps.preparing import Prepared, prepare
 from mocl_dist.learning.config import Epoch, TrainConfig
 from mocl_dist.learning.inputs import Examples, Inputs
 from mocl_dist.learning.predicting import Predictor

@@ -16,7 +16,7 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import median
 
-from mocl_dist.backbones.identity import fetch_files, identify
+from mocl_dist.backbones.sources.identity import fetch_files, identify
 from mocl_dist.spec.backbone import BackboneSpec
 
 MODEL = "google/bert_uncased_L-2_H-128_A-2"

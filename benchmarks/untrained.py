@@ -13,7 +13,7 @@ from benchmarks import tables
 from mocl_dist import load_results
 from mocl_dist.backbones.base import Readout
 from mocl_dist.backbones.loading import load_backbone
-from mocl_dist.driver.preparing import prepare
+from mocl_dist.driver.steps.preparing import prepare
 from mocl_dist.learning.inputs import Inputs
 from mocl_dist.learning.predicting import Predictor, decoder
 from mocl_dist.learning.scoring import Scorer

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from mocl_dist.backbones.base import Readout
-from mocl_dist.backbones.network import Chooser, Network, best_class
+from mocl_dist.backbones.networks.network import Chooser, Network, best_class
 from mocl_dist.modules.composition import Composition
 
 Label = tuple[int, ...]

@@ -10,14 +10,14 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from mocl_dist.backbones import memory
 from mocl_dist.backbones.base import Choices, Head, Readout
-from mocl_dist.backbones.batching import answers_of, padded, send, sorted_batches
-from mocl_dist.backbones.devices import RECORDERS, attention_kernels, dropout_generator
-from mocl_dist.backbones.engines import new_engine
-from mocl_dist.backbones.gradients import Layout, loss_and_gradients, with_gradients
-from mocl_dist.backbones.graphs import Graphs
-from mocl_dist.backbones.network import Network
+from mocl_dist.backbones.execution import memory
+from mocl_dist.backbones.execution.devices import RECORDERS, attention_kernels, dropout_generator
+from mocl_dist.backbones.execution.engines import new_engine
+from mocl_dist.backbones.execution.gradients import Layout, loss_and_gradients, with_gradients
+from mocl_dist.backbones.execution.graphs import Graphs
+from mocl_dist.backbones.networks.batching import answers_of, padded, send, sorted_batches
+from mocl_dist.backbones.networks.network import Network
 from mocl_dist.data.tokens import Tokens
 from mocl_dist.errors import TooLargeError
 from mocl_dist.modules.composition import Composition

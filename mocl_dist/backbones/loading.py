@@ -3,16 +3,16 @@
 import torch
 
 from mocl_dist.backbones.base import Backbone
-from mocl_dist.backbones.devices import limit_cached_kernels, use_only_built_kernels
-from mocl_dist.backbones.encoder import Encoder
-from mocl_dist.backbones.files import ModelFiles
+from mocl_dist.backbones.execution.devices import limit_cached_kernels, use_only_built_kernels
+from mocl_dist.backbones.execution.memory import allowed_fraction
 from mocl_dist.backbones.frozen import FrozenBackbone
-from mocl_dist.backbones.identity import ModelId, fetch_files, load_tokenizer
-from mocl_dist.backbones.memory import allowed_fraction
-from mocl_dist.backbones.network import Network
-from mocl_dist.backbones.pretrained import load_model
-from mocl_dist.backbones.t5 import T5
-from mocl_dist.backbones.wrapped import WrappedDecoder, WrappedEncoder, WrappedSeq2Seq
+from mocl_dist.backbones.networks.encoder import Encoder
+from mocl_dist.backbones.networks.network import Network
+from mocl_dist.backbones.networks.t5 import T5
+from mocl_dist.backbones.networks.wrapped import WrappedDecoder, WrappedEncoder, WrappedSeq2Seq
+from mocl_dist.backbones.sources.files import ModelFiles
+from mocl_dist.backbones.sources.identity import ModelId, fetch_files, load_tokenizer
+from mocl_dist.backbones.sources.pretrained import load_model
 from mocl_dist.errors import InputError
 
 DTYPES = {"bf16": torch.bfloat16, "fp32": torch.float32}

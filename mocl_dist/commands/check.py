@@ -11,8 +11,8 @@ def check(
 ) -> None:
     """Try a sweep on every node for a few batches, and say how long it would take."""
     from mocl_dist.driver.check.checking import check_sweep
-    from mocl_dist.driver.paths import out_folder
-    from mocl_dist.driver.preparing import prepare_variants
+    from mocl_dist.driver.output.paths import out_folder
+    from mocl_dist.driver.steps.preparing import prepare_variants
     from mocl_dist.spec import load_variants
 
     variants, root = load_variants(name_or_file, overrides or (), data_dir), out_folder(out)

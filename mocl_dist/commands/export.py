@@ -18,8 +18,8 @@ def export(
     ] = None,
 ) -> None:
     """Save one run as a small model folder."""
-    from mocl_dist.driver.exporting import export_run
-    from mocl_dist.driver.paths import folders_above
+    from mocl_dist.driver.maintenance.exporting import export_run
+    from mocl_dist.driver.output.paths import folders_above
     from mocl_dist.results.variants import choose_variant
     from mocl_dist.store import Folder
 

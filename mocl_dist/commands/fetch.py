@@ -12,7 +12,7 @@ def fetch(
     data_dir: Annotated[Path | None, Option(help="The data is here, so only the model is needed.")] = None,
 ) -> None:
     """Download a sweep's model and data into the caches under HF_HOME, for nodes that are offline."""
-    from mocl_dist.backbones.identity import fetch_files, identify, load_tokenizer
+    from mocl_dist.backbones.sources.identity import fetch_files, identify, load_tokenizer
     from mocl_dist.data.tasks import load_task
     from mocl_dist.spec import load_variants
 

@@ -19,8 +19,8 @@ def gc(
     ] = False,
 ) -> None:
     """List the stored stages and scores that no sweep uses."""
-    from mocl_dist.driver.garbage import collect
-    from mocl_dist.driver.paths import out_folder
+    from mocl_dist.driver.maintenance.garbage import collect
+    from mocl_dist.driver.output.paths import out_folder
     from mocl_dist.store import Folder
 
     if shared_with and not_shared:

@@ -6,7 +6,7 @@ from mocl_dist.commands.arguments import SweepFolder
 def status(folder: SweepFolder) -> None:
     """Show how far a running or dead sweep is."""
     from mocl_dist.driver.console import duration
-    from mocl_dist.driver.lease import Heartbeat
+    from mocl_dist.driver.output.lease import Heartbeat
     from mocl_dist.results.files import MANIFEST, read_manifest, read_tables
     from mocl_dist.store import Folder
 

@@ -24,15 +24,15 @@ def sweep(
     workers: Workers = None,
 ) -> None:
     """Tune, train and score. Running it again resumes, and trains nothing twice."""
-    from mocl_dist.driver.paths import out_folder
+    from mocl_dist.driver.output.paths import out_folder
     from mocl_dist.spec import load_variants
 
     if show and not dry_run:
         raise InputError("--show prints rows in place of training; add --dry-run")
     if dry_run:
         variants = load_variants(name_or_file, overrides or (), data_dir)
-        from mocl_dist.driver.dry_run import describe_plan
-        from mocl_dist.driver.preparing import prepare_variants, show_variants
+        from mocl_dist.driver.planning.dry_run import describe_plan
+        from mocl_dist.driver.steps.preparing import prepare_variants, show_variants
 
         prepared = prepare_variants(variants, not no_search)
         if show:

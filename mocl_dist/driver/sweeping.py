@@ -14,15 +14,15 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from mocl_dist.driver.earlier import settle_move
-from mocl_dist.driver.lease import LEASE, Heartbeat, Lease, State, holding
-from mocl_dist.driver.monitor import monitoring
-from mocl_dist.driver.paths import out_folder, store_in
-from mocl_dist.driver.preparing import Prepared, prepare_variants
-from mocl_dist.driver.runner import SweepRunner
-from mocl_dist.driver.store_users import record_user
-from mocl_dist.driver.variants import VariantsWriter
-from mocl_dist.driver.writer import SweepWriter
+from mocl_dist.driver.output.earlier import settle_move
+from mocl_dist.driver.output.lease import LEASE, Heartbeat, Lease, State, holding
+from mocl_dist.driver.output.paths import out_folder, store_in
+from mocl_dist.driver.output.store_users import record_user
+from mocl_dist.driver.output.variants import VariantsWriter
+from mocl_dist.driver.output.writer import SweepWriter
+from mocl_dist.driver.steps.monitor import monitoring
+from mocl_dist.driver.steps.preparing import Prepared, prepare_variants
+from mocl_dist.driver.steps.runner import SweepRunner
 from mocl_dist.errors import InputError, StorageError, WorkError
 from mocl_dist.pool.connection import Connection, has_cluster
 from mocl_dist.pool.context import SharedFile

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from mocl_dist.backbones.identity import ModelId
+from mocl_dist.backbones.sources.identity import ModelId
 from mocl_dist.data.rendering import Rendering
 from mocl_dist.errors import InputError, StorageError
 from mocl_dist.learning.config import Scoring, TrainConfig

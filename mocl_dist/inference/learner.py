@@ -13,9 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import torch
 
-from mocl_dist.backbones.identity import ModelId, load_tokenizer, require_module, require_room
+from mocl_dist.backbones.execution.nvidia import count_nvidia_gpus, cuda_problem
 from mocl_dist.backbones.loading import load_backbone
-from mocl_dist.backbones.nvidia import count_nvidia_gpus, cuda_problem
+from mocl_dist.backbones.sources.identity import ModelId, load_tokenizer, require_module, require_room
 from mocl_dist.data.prepare import prepare_task
 from mocl_dist.data.tasks import load_task
 from mocl_dist.data.tokens import Tokens

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from safetensors import SafetensorError
 
-from mocl_dist.backbones.identity import ModelId, identify
+from mocl_dist.backbones.sources.identity import ModelId, identify
 from mocl_dist.errors import InputError
 from mocl_dist.inference.exports import Export, damaged, task_file
 from mocl_dist.learning.predicting import Predictor

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from mocl_dist.backbones.base import Backbone, Readout
-from mocl_dist.backbones.identity import ModelId, load_tokenizer
+from mocl_dist.backbones.sources.identity import ModelId, load_tokenizer
 from mocl_dist.data.kinds import kind_of
 from mocl_dist.data.prompts import decode_answer
 from mocl_dist.data.rows import TaskInfo

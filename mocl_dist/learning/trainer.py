@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cosine_similarity, normalize
 
-from mocl_dist.backbones.batching import send
+from mocl_dist.backbones.networks.batching import send
 from mocl_dist.errors import DivergedError, InputError
 from mocl_dist.learning.config import Epoch
 from mocl_dist.learning.inputs import Examples, Inputs

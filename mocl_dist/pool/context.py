@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
-from mocl_dist.backbones.nvidia import cuda_problem
+from mocl_dist.backbones.execution.nvidia import cuda_problem
 from mocl_dist.data.rows import Rows
 from mocl_dist.errors import InputError, WorkError
 from mocl_dist.runs.jobs import Job, RunnerSetup, Watcher

@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 
 import psutil
 
-from mocl_dist.backbones.nvidia import count_nvidia_gpus
+from mocl_dist.backbones.execution.nvidia import count_nvidia_gpus
 from mocl_dist.errors import InputError
 from mocl_dist.pool import embedded
 from mocl_dist.pool.context import require_device

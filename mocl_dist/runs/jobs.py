@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
 
-from mocl_dist.backbones.identity import ModelId
+from mocl_dist.backbones.sources.identity import ModelId
 from mocl_dist.learning.config import Epoch, TrainConfig
 from mocl_dist.registry import Plugin
 from mocl_dist.runs.facts import StageFacts

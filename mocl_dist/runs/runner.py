@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 import safetensors.torch
 import torch
 
+from mocl_dist.backbones.execution.memory import is_out_of_memory
 from mocl_dist.backbones.loading import load_backbone
-from mocl_dist.backbones.memory import is_out_of_memory
 from mocl_dist.data.rows import Rows
 from mocl_dist.errors import AbandonedError
 from mocl_dist.learning.gaussian import statistics_of

@@ -2,7 +2,7 @@ from functools import cache, partial
 
 import pytest
 
-from mocl_dist.backbones.identity import identify
+from mocl_dist.backbones.sources.identity import identify
 from mocl_dist.spec.backbone import BackboneSpec
 from tests.support.models import tiny_bert, tiny_flan, tiny_roberta, tiny_t5
 

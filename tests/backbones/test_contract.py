@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from mocl_dist.backbones import memory
+from mocl_dist.backbones.execution import memory
 from mocl_dist.backbones.loading import load_backbone
 from mocl_dist.data.tokens import Tokens
 from mocl_dist.registry import BUILT_IN

@@ -11,7 +11,7 @@ from packaging.specifiers import SpecifierSet
 
 import mocl_dist
 from mocl_dist import systems
-from mocl_dist.backbones.nvidia import count_nvidia_gpus
+from mocl_dist.backbones.execution.nvidia import count_nvidia_gpus
 from tests.support.commands import ROOT, SWEEP, environment, rows, run, summary
 
 # Each is loaded by every Python process of a command.

@@ -25,7 +25,7 @@ IMPORT_AND_LOAD = """
 import importlib, pkgutil, sys
 
 import mocl_dist
-from mocl_dist.backbones.identity import identify, load_tokenizer
+from mocl_dist.backbones.sources.identity import identify, load_tokenizer
 from mocl_dist.backbones.loading import load_backbone
 from mocl_dist.spec.backbone import BackboneSpec
 

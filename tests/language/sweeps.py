@@ -7,7 +7,7 @@ import pyarrow.csv
 import yaml
 
 from mocl_dist import Learner, run_sweep
-from mocl_dist.driver.exporting import export_run
+from mocl_dist.driver.maintenance.exporting import export_run
 from mocl_dist.store import Folder
 from tests.support.commands import rows
 from tests.support.tasks import write_sweep

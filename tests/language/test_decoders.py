@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from mocl_dist import Learner, load_results
-from mocl_dist.backbones.wrapped import WrappedDecoder
+from mocl_dist.backbones.networks.wrapped import WrappedDecoder
 from mocl_dist.errors import InputError
 from mocl_dist.registry import Registry
 from tests.language.sweeps import (

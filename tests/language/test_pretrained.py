@@ -4,13 +4,13 @@ import pyarrow as pa
 import pytest
 import torch
 
-from mocl_dist.backbones.identity import load_tokenizer
 from mocl_dist.backbones.loading import load_backbone
+from mocl_dist.backbones.sources.identity import load_tokenizer
 from mocl_dist.data.rendering import Rendering
 from mocl_dist.inference.earlier_prompts import tokenize_as_trained
 from mocl_dist.modules.composition import Composition
 from tests.backbones.cases import assert_same
-from tests.backbones.test_identity import identity
+from tests.backbones.sources.test_identity import identity
 from tests.backbones.wrapped_oracle import WrappedOracle
 
 pytestmark = pytest.mark.pretrained

@@ -8,7 +8,7 @@ import pytest
 
 import mocl_dist.plugin
 from mocl_dist import InputError
-from mocl_dist.driver.preparing import prepare
+from mocl_dist.driver.steps.preparing import prepare
 from mocl_dist.registry import Plugin, Registry, sources
 from mocl_dist.results.schemas import SCHEMAS
 from mocl_dist.runs.walk import walk_run

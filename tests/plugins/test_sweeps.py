@@ -200,7 +200,7 @@ def test_a_file_adds_a_router_a_kind_of_module_and_a_metric(sparse, tmp_path):
 
 @pytest.mark.slow
 def test_it_runs_on_workers_that_do_not_have_the_file(sparse, tmp_path):
-    from mocl_dist.driver import preparing
+    from mocl_dist.driver.steps import preparing
 
     whole = run_sweep(sparse, out=tmp_path / "here", workers=0)
     with pytest.MonkeyPatch.context() as patch:

@@ -66,7 +66,7 @@ def test_the_reason_why_cuda_is_unavailable_reaches_the_user(file, tmp_path, mon
         raise RuntimeError("The NVIDIA driver on your system is too old (found version 12040).")
 
     monkeypatch.setattr(torch.cuda, "init", too_old)
-    monkeypatch.setattr(torch.version, "cuda", "13.0")
+    monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: True)
     with pytest.raises(InputError, match=r"too old \(found version 12040\).*CUDA 12 build"):
         run_sweep(file, ["workers.device=cuda"], out=tmp_path, workers=0)
     assert not rows(tmp_path / "tiny", "trials")

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import ray
 
-from mocl_dist.driver import preparing
+from mocl_dist.driver.steps import preparing
 from mocl_dist.pool.connection import connected
 from mocl_dist.pool.context import SharedFile
 from mocl_dist.pool.hardware import Cluster

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from mocl_dist import InputError, Learner, run_sweep
-from mocl_dist.backbones import nvidia
+from mocl_dist.backbones.execution import nvidia
 from mocl_dist.pool.hardware import Cluster, worker_resources
 from mocl_dist.spec.workers import WorkersSpec
 from tests.support.commands import mocl, rows

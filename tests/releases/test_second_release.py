@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from mocl_dist import Learner, load_results, run_sweep
-from mocl_dist.driver.garbage import unused_entries
+from mocl_dist.driver.maintenance.garbage import unused_entries
 from mocl_dist.store import Folder
 from tests.releases.fixtures import as_released, assert_keeps, assert_predicts, assert_same_curves, unpack
 from tests.support.commands import mocl, predictions, rows, summary

@@ -16,7 +16,7 @@ from pathlib import Path
 import yaml
 
 from mocl_dist import Learner, run_sweep
-from mocl_dist.driver.exporting import export_run
+from mocl_dist.driver.maintenance.exporting import export_run
 from mocl_dist.results.variants import choose_variant
 from mocl_dist.store import Folder
 from tests.language.sweeps import write_fruits

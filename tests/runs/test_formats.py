@@ -5,7 +5,7 @@ from dataclasses import replace
 import safetensors.torch
 import torch
 
-from mocl_dist.backbones.identity import ModelId
+from mocl_dist.backbones.sources.identity import ModelId
 from mocl_dist.data.rows import TaskInfo
 from mocl_dist.learning.config import TrainConfig
 from mocl_dist.learning.gaussian import class_statistics

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from mocl_dist.driver.preparing import prepare
+from mocl_dist.driver.steps.preparing import prepare
 from mocl_dist.runs.jobs import KnownJob, Stage, StageJob
 from mocl_dist.spec import load_sweep
 from mocl_dist.store import Record

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from mocl_dist import run_sweep
-from mocl_dist.driver.preparing import prepare
+from mocl_dist.driver.steps.preparing import prepare
 from mocl_dist.spec import load_sweep
 from tests.support.commands import mocl, rows
 from tests.support.tasks import write_sweep

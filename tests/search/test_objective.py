@@ -5,7 +5,7 @@ from statistics import fmean
 import pytest
 
 from mocl_dist import run_sweep
-from mocl_dist.driver.garbage import unused_entries
+from mocl_dist.driver.maintenance.garbage import unused_entries
 from mocl_dist.store import Folder
 from tests.support.commands import rows
 from tests.support.inline import Inline

@@ -6,7 +6,7 @@ from itertools import product
 import pytest
 
 from benchmarks.simulation import simulated_facts
-from mocl_dist.driver.preparing import prepare
+from mocl_dist.driver.steps.preparing import prepare
 from mocl_dist.errors import DivergedError
 from mocl_dist.learning.config import Epoch
 from mocl_dist.runs.jobs import Stage

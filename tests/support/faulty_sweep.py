@@ -47,7 +47,7 @@ class FaultyRunner:
 
 if __name__ == "__main__":
     from mocl_dist import cli
-    from mocl_dist.driver import preparing
+    from mocl_dist.driver.steps import preparing
     from tests.support.faulty_sweep import FaultyRunner as ImportableRunner
 
     preparing.WorkerContext = partial(

@@ -1,6 +1,6 @@
 """A sweep's jobs in this process, for tests that look inside a stage."""
 
-from mocl_dist.driver.preparing import prepare
+from mocl_dist.driver.steps.preparing import prepare
 from mocl_dist.runs.jobs import RunnerSetup
 from mocl_dist.runs.runner import JobRunner
 from mocl_dist.runs.walk import stage_requests, walk, walk_run

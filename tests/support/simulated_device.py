@@ -13,8 +13,8 @@ from torch.utils import checkpoint
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
-from mocl_dist.backbones.devices import RECORDERS
-from mocl_dist.backbones.graphs import GraphError
+from mocl_dist.backbones.execution.devices import RECORDERS
+from mocl_dist.backbones.execution.graphs import GraphError
 
 NAME, CPU, aten = "sim", torch.device("cpu"), torch.ops.aten
 INDEXING = {aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_}

@@ -11,11 +11,11 @@ from typing import Any, Protocol
 from mocl_dist.driver.check.probe import NodeFacts, Probe, installed_versions
 from mocl_dist.driver.check.timing import Timing, take_sample
 from mocl_dist.driver.console import duration
-from mocl_dist.driver.dry_run import describe_variants, describe_workload
-from mocl_dist.driver.estimate import TimeEstimate, TimeRange, estimate
-from mocl_dist.driver.paths import store_in
-from mocl_dist.driver.preparing import Prepared
-from mocl_dist.driver.workload import Workload, find_workload
+from mocl_dist.driver.output.paths import store_in
+from mocl_dist.driver.planning.dry_run import describe_variants, describe_workload
+from mocl_dist.driver.planning.estimate import TimeEstimate, TimeRange, estimate
+from mocl_dist.driver.planning.workload import Workload, find_workload
+from mocl_dist.driver.steps.preparing import Prepared
 from mocl_dist.errors import InputError, StorageError, WorkError
 from mocl_dist.pool.connection import connected
 from mocl_dist.pool.context import SharedFile

@@ -11,7 +11,7 @@ from importlib import metadata
 from pathlib import Path
 
 import mocl_dist
-from mocl_dist.backbones.identity import fetch_files
+from mocl_dist.backbones.sources.identity import fetch_files
 from mocl_dist.driver.check.timing import Timing, TimingSample, time_sample
 from mocl_dist.errors import InputError, StorageError, WorkError, brief
 from mocl_dist.pool.context import SharedFile, require_device, require_shared

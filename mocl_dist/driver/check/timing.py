@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from mocl_dist.data.rows import Rows
-from mocl_dist.driver.estimate import Rates, count_tokens
+from mocl_dist.driver.planning.estimate import Rates, count_tokens
 from mocl_dist.learning.config import Epoch
 from mocl_dist.runs.facts import ScoreFacts, StageFacts
 from mocl_dist.runs.jobs import Job, RunnerSetup, Stage

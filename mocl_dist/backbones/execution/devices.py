@@ -1,0 +1,94 @@
+"""What only a GPU does, or only a CPU. Everything else runs the same code on every device."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from weakref import WeakSet
+
+import torch
+from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from mocl_dist.backbones.execution.graphs import GraphError, Recorder, Replay, Step
+from mocl_dist.backbones.execution.memory import is_out_of_memory
+
+CACHED_KERNELS = 64  # enough for one step's shapes: with 16, a stage took a third longer
+
+
+def dropout_generator(device: torch.device) -> torch.Generator:
+    return torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
+
+
+def limit_cached_kernels() -> None:
+    """On a CPU, oneDNN and PyTorch each keep 1,024 kernels. bf16 needs new ones for each shape, so gigabytes.
+
+    Both read their limit when they first build one.
+    """
+    for limit in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(limit, str(CACHED_KERNELS))
+
+
+def use_only_built_kernels() -> None:
+    """PyTorch sends some products to Triton, which needs a compiler and Python's headers on every node.
+
+    TORCH_DISABLE_NATIVE_JIT would come too late in a process that has already imported PyTorch.
+    """
+    if overrides := getattr(torch.backends, "python_native", None):  # older releases have none
+        for language in overrides.all_dsls:
+            getattr(overrides, language).disable()
+
+
+def attention_kernels(device: torch.device) -> AbstractContextManager:
+    """The same kernel on every card. cuDNN's would plan anew for each shape, and tight batches have many."""
+    if device.type == "cuda":
+        return sdpa_kernel([SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
+    return nullcontext()
+
+
+class CudaRecorder:
+    def __init__(self, device: torch.device) -> None:
+        self._stream = torch.cuda.Stream(device)
+        self._pool = torch.cuda.graph_pool_handle()
+        self._replays: WeakSet[Replay] = WeakSet()
+        self._generator = dropout_generator(device)
+
+    def warm_up(self, step: Step, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        torch.cuda.empty_cache()  # of earlier graphs, and of other streams: this one could use neither
+        with self._on_stream():
+            return step(*inputs)
+
+    def capture(self, step: Step, inputs: Sequence[Tensor]) -> Replay:
+        if not self._replays:  # a pool ends with its last graph
+            self._pool = torch.cuda.graph_pool_handle()
+        graph, before = torch.cuda.CUDAGraph(), self._generator.clone_state()
+        try:
+            # Other threads, such as NCCL's watchdog, may call CUDA meanwhile.
+            capturing = torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local")
+            with self._on_stream(), capturing, ExitStack() as at_the_end:
+                # PyTorch then refuses a wait before CUDA sees it. A capture that CUDA fails leaks its pool.
+                at_the_end.callback(torch.cuda.set_sync_debug_mode, torch.cuda.get_sync_debug_mode())
+                torch.cuda.set_sync_debug_mode("error")
+                outputs = step(*inputs)
+        except RuntimeError as error:
+            self._generator.graphsafe_set_state(before)  # the old state may be stuck in capture mode
+            if is_out_of_memory(error):  # the memory ladder has the remedy
+                raise
+            raise GraphError(f"a step could not be captured: {error}") from error
+
+        def replay() -> tuple[Tensor, ...]:
+            graph.replay()
+            return outputs
+
+        self._replays.add(replay)
+        return replay
+
+    def _on_stream(self) -> ExitStack:
+        """It restores the current stream, and lets this one finish, even when a capture fails."""
+        self._stream.wait_stream(torch.cuda.current_stream())
+        stack = ExitStack()
+        stack.enter_context(torch.cuda.stream(self._stream))
+        stack.callback(self._stream.synchronize)
+        return stack
+
+
+RECORDERS: dict[str, Callable[[torch.device], Recorder]] = {"cuda": CudaRecorder}  # by a device's type

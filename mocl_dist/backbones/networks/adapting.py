@@ -1,0 +1,170 @@
+"""Opens a Transformers model to modules: prefixes through its attention function, updates through hooks.
+
+Transformers passes nothing of ours down to every layer, so what a pass needs travels in a context variable.
+"""
+
+import sys
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint
+from transformers import AttentionInterface, AttentionMaskInterface
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
+from transformers.masking_utils import eager_mask
+
+from mocl_dist.backbones.networks.attention import layer_prefix
+from mocl_dist.backbones.networks.batching import Batch, Packing
+from mocl_dist.backbones.networks.blocks import Block, find_blocks, geometry_of
+from mocl_dist.backbones.networks.network import with_prefix
+from mocl_dist.modules.base import Geometry
+from mocl_dist.modules.composition import Composition
+
+ATTENTION = "mocl_dist"  # our functions' name in Transformers' registries
+
+
+@dataclass
+class Pass:
+    composition: Composition
+    recompute: bool = False
+    packed: Batch | None = None  # the model sees each of its tokens as a row; only attention sees its rows
+    pick: Callable[[Tensor], Tensor] = lambda hidden: hidden  # the states that need logits
+    tokens: Tensor | None = None  # those that need logits; None for the whole vocabulary
+
+    def __post_init__(self) -> None:
+        # Not on first use: a layer that is recomputed must do the same work both times.
+        self.updates = self.composition.take(self.packing.rows) if self.packing else self.composition
+
+    def run(self, forward: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        before = _PASS.set(self)
+        try:
+            return forward(*arguments, **options)
+        finally:
+            _PASS.reset(before)
+
+    @property
+    def packing(self) -> Packing | None:
+        return self.packed.packing if self.packed else None
+
+
+_PASS: ContextVar[Pass] = ContextVar("mocl_dist_pass")
+
+
+def open_attention(model: Any) -> bool:
+    """Makes the model's attention ours, and says whether it allowed that."""
+    model.set_attn_implementation(ATTENTION)
+    return is_open(model)
+
+
+def is_open(model: Any) -> bool:
+    return bool(model.config._attn_implementation == ATTENTION)
+
+
+def adapt(model: Any) -> Geometry:
+    """From here on, the model must be called through `Pass.run`."""
+    blocks = find_blocks(model)
+    geometry = geometry_of(blocks)
+    for number, block in enumerate(blocks):
+        _hook_projections(block, number, geometry)
+        # A model's own attention knows its quirks, such as Gemma 2's soft cap, which the fused kernel lacks.
+        own = getattr(sys.modules[type(block.module).__module__], "eager_attention_forward", None)
+        block.module.attend = partial(
+            _attend, sdpa_attention_forward if model._supports_sdpa else own, block.depth
+        )
+    for layer in {block.layer for block in blocks}:
+        layer.forward = partial(_run_layer, layer.forward)
+    if (output := model.get_output_embeddings()) is not None:
+        output.forward = partial(_logits, output)
+    return geometry
+
+
+def _hook_projections(block: Block, number: int, geometry: Geometry) -> None:
+    # DeBERTa projects its table of positions too, after the tokens. That table is the same for every row.
+    waiting: set[tuple[str, ...]] = set()
+
+    def add_updates(names: tuple[str, ...], _: nn.Module, inputs: tuple[Tensor], output: Tensor) -> Tensor:
+        if names not in waiting:
+            return output
+        waiting.remove(names)
+        updates = [_PASS.get().updates.update(number, name, inputs[0]) for name in names]
+        if len(names) == 1:
+            return output if updates[0] is None else output + updates[0]
+        sizes = [geometry.projection(name)[1] // block.groups for name in names]
+        parts = output.unflatten(-1, (block.groups, -1)).split(sizes, -1)
+        pairs = zip(parts, updates, strict=True)
+        return torch.cat([a if b is None else a + b.view_as(a) for a, b in pairs], -1).flatten(-2)
+
+    block.module.register_forward_pre_hook(lambda *_: waiting.update(block.linears))
+    for names, linear in block.linears.items():
+        linear.register_forward_hook(partial(add_updates, names))
+
+
+def _attend(
+    attend: Any,
+    depth: int,
+    module: nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor,
+    **options: Any,
+) -> tuple[Tensor, None]:
+    """The three are [rows, heads, tokens, size], with fewer heads for grouped keys and values."""
+    current = _PASS.get()
+    if packing := current.packing:
+        query, key, value = (_unpack(packing, states) for states in (query, key, value))
+    if prefix := layer_prefix(current.composition, depth, key.dtype):
+        key, value = map(_put_before, prefix.summed().terms.unbind(1), (key, value))
+        length = current.composition.prefix_length
+        mask = with_prefix(mask, length)  # every token sees the prefix, whatever its window
+        if options.get("position_bias") is not None:
+            options["position_bias"] = with_prefix(options["position_bias"], length)
+    attended, _ = attend(module, query, key, value, mask, **options)
+    return packing.pack(attended) if packing else attended, None
+
+
+def _unpack(packing: Packing, states: Tensor) -> Tensor:
+    return packing.unpack(states).unflatten(-1, (states.shape[1], -1)).transpose(1, 2)
+
+
+def _put_before(prefix: Tensor, states: Tensor) -> Tensor:
+    by_head = prefix.unflatten(-1, (states.shape[1], -1)).transpose(1, 2)
+    return torch.cat([by_head.expand(len(states), -1, -1, -1), states], 2)
+
+
+def _mask(**options: Any) -> Tensor:
+    """The model's own pattern, causal or windowed. It is never left out, which would wait for the device."""
+    if batch := _PASS.get().packed:
+        rows, tokens = batch.mask.shape
+        options |= {"batch_size": rows, "q_length": tokens, "kv_length": tokens, "attention_mask": batch.mask}
+    options["allow_is_bidirectional_skip"] = False
+    return eager_mask(**options)
+
+
+def _run_layer(forward: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    current = _PASS.get()
+    if current.recompute and torch.is_grad_enabled():
+        # The backward pass runs the layer again after this pass has ended, perhaps in another thread.
+        return checkpoint(partial(current.run, forward, **options), *arguments, use_reentrant=False)
+    return forward(*arguments, **options)
+
+
+def _logits(output: nn.Linear, hidden: Tensor) -> Tensor:
+    """In place of the output layer's `forward`, so that whatever the model does to logits still follows."""
+    current = _PASS.get()
+    hidden = current.pick(hidden).contiguous()  # or the weights would be read once for each row
+    if current.tokens is None:
+        return F.linear(hidden, output.weight, output.bias)
+    bias = None if output.bias is None else output.bias[current.tokens].float()
+    return F.linear(hidden.float(), output.weight[current.tokens].float(), bias)
+
+
+AttentionInterface.register(
+    ATTENTION, lambda module, *tensors, **options: module.attend(module, *tensors, **options)
+)
+AttentionMaskInterface.register(ATTENTION, _mask)

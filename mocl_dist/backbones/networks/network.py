@@ -1,0 +1,100 @@
+"""The calls that a network answers, whatever its architecture.
+
+A layer holds its weights as its own parameters and reads them only in its own `forward`, which is when
+ZeRO-3 brings them to the device.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint
+from transformers.activations import ACT2FN
+
+from mocl_dist.backbones.base import Head, Readout
+from mocl_dist.backbones.networks.batching import Batch
+from mocl_dist.data.tokens import Tokens
+from mocl_dist.modules.base import Geometry
+from mocl_dist.modules.composition import Composition
+
+Chooser = Callable[[Tensor, Tensor, Composition], tuple[Tensor, Tensor]]  # ids, mask -> classes, confidence
+
+
+class Network(nn.Module, ABC):
+    """`ids` and `mask`, which marks the real tokens, are [rows, tokens] throughout, padded on the right."""
+
+    geometry: Geometry
+    dtype: torch.dtype
+    pad_token: int
+    generates = False  # it answers in tokens, so a batch's targets are tokens
+    packs = False  # its `loss` uses a batch's packing
+    capturable = False  # its `loss` never waits for the device, so it can be a CUDA graph
+    recompute = False  # keep only each layer's input for the backward pass
+
+    def forward(self, work: Callable[..., Any], *arguments: Any) -> Any:
+        """DeepSpeed expects every pass to enter here, whichever method does the work."""
+        return work(*arguments)
+
+    def run_layer(self, layer: nn.Module, *arguments: Any) -> Tensor:
+        if self.recompute and torch.is_grad_enabled():
+            return checkpoint(layer, *arguments, use_reentrant=False)
+        return layer(*arguments)
+
+    def embed(self, ids: Tensor, mask: Tensor, composition: Composition) -> tuple[Tensor]:
+        return (masked_mean(self.encode(ids, mask, composition), mask),)
+
+    def new_head(self, classes: int, generator: torch.Generator) -> Head:
+        return {}
+
+    def batch(self, rows: Tokens, targets: Tensor | Tokens, few_shapes: bool) -> Any:
+        """What `loss` reads, on the CPU: a dataclass or tuple. Its tensors are then sent to the device."""
+        return Batch.of(rows, targets, self.pad_token, self.packs, few_shapes)
+
+    @abstractmethod
+    def encode(self, ids: Tensor, mask: Tensor, composition: Composition) -> Tensor:
+        """[rows, tokens, width]"""
+
+    @abstractmethod
+    def loss(self, batch: Any, composition: Composition, head: Head) -> Tensor: ...
+
+    @abstractmethod
+    def chooser(self, readout: Readout, device: torch.device, likelihood: bool) -> Chooser:
+        """What picks a batch's classes."""
+
+    def generate(
+        self, ids: Tensor, mask: Tensor, composition: Composition, steps: int
+    ) -> tuple[Tensor, Tensor]:
+        """Tokens, [rows, steps] with -1 from the end token on, and their probability, [rows]."""
+        raise NotImplementedError("an encoder cannot generate")
+
+
+def frozen(*weights: Tensor) -> nn.Parameter:
+    """A copy of the weights, stacked so that one product does the work of them all."""
+    return nn.Parameter(torch.cat([weight.detach() for weight in weights]), requires_grad=False)
+
+
+def activation(name: str) -> Callable[[Tensor], Tensor]:
+    """Transformers' function of that name, in one pass over memory where it takes several."""
+    fused: dict[str, Callable] = {"relu": F.relu_, "gelu_new": partial(F.gelu, approximate="tanh")}
+    return fused.get(name) or ACT2FN[name]
+
+
+def masked_mean(hidden: Tensor, mask: Tensor) -> Tensor:
+    return (hidden * mask[..., None]).sum(1, dtype=torch.float32) / mask.sum(1, keepdim=True)
+
+
+def with_prefix(bias: Tensor, length: int) -> Tensor:
+    """Zeros for the prefix's positions, before the tokens' bias."""
+    keys = length + bias.shape[-1]
+    # CUDA's attention copies a bias, in every layer, unless its rows start at multiples of 8.
+    return F.pad(bias, (length, -keys % 8))[..., :keys]
+
+
+def best_class(scores: Tensor) -> tuple[Tensor, Tensor]:
+    """[rows, classes] of logits or log-likelihoods -> each row's class, and its probability among them."""
+    confidence, classes = scores.softmax(-1).max(-1)
+    return classes, confidence

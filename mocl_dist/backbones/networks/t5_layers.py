@@ -1,0 +1,190 @@
+"""T5's layers, over Transformers' weights.
+
+The residual stream, which reaches 300,000, stays in fp32. A layer rounds it once for its sublayers, which
+return only their changes, and adds those to it once.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from mocl_dist.backbones.networks.attention import (
+    DecoderSelfAttention,
+    SelfAttention,
+    StackInputs,
+    softmax_with_prefix,
+)
+from mocl_dist.backbones.networks.kernels import dropout
+from mocl_dist.backbones.networks.network import activation, frozen
+from mocl_dist.modules.composition import LayerPrefix
+
+
+class Sublayer(nn.Module):
+    def __init__(self, norm: Any, config: Any) -> None:
+        super().__init__()
+        self.gain, self.epsilon = frozen(norm.weight), config.layer_norm_epsilon
+        self.rate = config.dropout_rate
+
+    def norm(self, hidden: Tensor) -> Tensor:
+        return F.rms_norm(hidden, hidden.shape[-1:], self.gain, self.epsilon)
+
+    def dropout(self, hidden: Tensor) -> Tensor:
+        return dropout(hidden, self.rate, self.training)
+
+
+class FinalNorm(Sublayer):
+    def forward(self, hidden: Tensor) -> Tensor:
+        return self.dropout(F.rms_norm(hidden, hidden.shape[-1:], self.gain.float(), self.epsilon))
+
+
+class FeedForward(Sublayer):
+    def __init__(self, source: Any, config: Any) -> None:
+        super().__init__(source.layer_norm, config)
+        dense = source.DenseReluDense
+        self.wi = frozen((dense.wi_0 if config.is_gated_act else dense.wi).weight)
+        self.wi_gate = frozen(dense.wi_1.weight) if config.is_gated_act else None
+        self.wo = frozen(dense.wo.weight)
+        self.activation = activation(config.dense_act_fn)
+
+    def forward(self, hidden: Tensor, change: Tensor) -> Tensor:
+        """The layer's `change` to `hidden` so far, with this sublayer's added. It may be overwritten."""
+        inputs = self.norm(hidden + change).flatten(0, 1)  # so that an activation in place acts on no view
+        scoring = not (self.training or torch.is_grad_enabled())
+        if scoring and self.activation is F.relu_:  # inside the product; this form has no derivative
+            expanded = torch._addmm_activation(inputs.new_zeros(len(self.wi)), inputs, self.wi.T)
+        else:
+            expanded = self.activation(F.linear(inputs, self.wi))
+        if self.wi_gate is not None:
+            expanded = expanded * F.linear(inputs, self.wi_gate)
+        if scoring:
+            return change.flatten(0, 1).addmm_(expanded, self.wo.T).view_as(change)
+        return change + self.dropout(F.linear(self.dropout(expanded), self.wo)).view_as(change)
+
+
+class SelfAttentionLayer(Sublayer):
+    def __init__(self, source: Any, config: Any, number: int, kind: type[SelfAttention]) -> None:
+        super().__init__(source.layer_norm, config)
+        attention = source.SelfAttention
+        self.project = frozen(attention.q.weight, attention.k.weight, attention.v.weight)
+        self.merge = frozen(attention.o.weight)
+        self.attend = kind(number, config.num_heads, 1.0, config.dropout_rate)
+
+    def forward(self, hidden: Tensor, stack: StackInputs, prefix: LayerPrefix | None) -> Tensor:
+        inputs = self.norm(hidden)
+        attended = self.attend(inputs, F.linear(inputs, self.project), stack, prefix)
+        merged = F.linear(attended, self.merge)
+        return self.dropout(stack.adapted(merged, self.attend.number, "output", attended))
+
+
+class CrossAttention(Sublayer):
+    """Cross-attention that never projects the input's many tokens, only the decoder's few.
+
+    q·(Wk x) is (Wkᵀ q)·x, and Σ p (Wv x) is Wv (Σ p x).
+    """
+
+    def __init__(self, source: Any, config: Any, number: int) -> None:
+        super().__init__(source.layer_norm, config)
+        self.number, self.heads = number, (config.num_heads, config.d_kv)
+        attention = source.EncDecAttention
+        self.query, self.key = frozen(attention.q.weight), frozen(attention.k.weight)
+        self.value, self.merge = frozen(attention.v.weight), frozen(attention.o.weight)
+
+    def forward(
+        self, hidden: Tensor, encoded: Tensor, padding: Tensor, stack: StackInputs, prefix: LayerPrefix | None
+    ) -> Tensor:
+        # r: rows, s: decoder steps, t: input tokens, h: heads, d: head size, w: width
+        inputs = self.norm(hidden)
+        query = self._split(stack.adapted(F.linear(inputs, self.query), self.number, "query", inputs))
+        folded = torch.einsum("rshd,hdw->rshw", query, self.key.unflatten(0, self.heads))
+        scores = torch.einsum("rshw,rtw->rsht", folded, encoded) + padding
+        if (update := self._update("key", encoded, stack)) is not None:
+            scores = scores + torch.einsum("rshd,rthd->rsht", query, self._split(update))
+        shares, from_prefix = softmax_with_prefix(scores, query, prefix, self.rate * self.training)
+
+        pooled = torch.einsum("rsht,rtw->rshw", shares, encoded)
+        attended = torch.einsum("rshw,hdw->rshd", pooled, self.value.unflatten(0, self.heads)) + from_prefix
+        if (update := self._update("value", encoded, stack)) is not None:
+            attended = attended + torch.einsum("rsht,rthd->rshd", shares, self._split(update))
+        attended = attended.flatten(2)
+        return self.dropout(stack.adapted(F.linear(attended, self.merge), self.number, "output", attended))
+
+    def _update(self, projection: str, encoded: Tensor, stack: StackInputs) -> Tensor | None:
+        cache, place = {} if stack.cache is None else stack.cache, (self.number, projection)
+        if place not in cache and (update := stack.composition.update(*place, encoded)) is not None:
+            cache[place] = update
+        return cache.get(place)
+
+    def _split(self, tensor: Tensor) -> Tensor:
+        return tensor.unflatten(-1, self.heads)
+
+
+class EncoderLayer(nn.Module):
+    def __init__(self, source: Any, config: Any, number: int) -> None:
+        super().__init__()
+        self.number = number
+        self.self_attention = SelfAttentionLayer(source.layer[0], config, number, SelfAttention)
+        self.feed_forward = FeedForward(source.layer[1], config)
+
+    def forward(self, hidden: Tensor, stack: StackInputs) -> Tensor:
+        rounded = hidden.to(stack.bias.dtype)
+        change = self.self_attention(rounded, stack, stack.prefix(self.number))
+        return hidden + self.feed_forward(rounded, change)
+
+
+class DecoderLayer(nn.Module):
+    def __init__(self, source: Any, config: Any, number: int) -> None:
+        super().__init__()
+        self.number = number
+        attention = config.num_layers + 2 * number  # blocks are numbered in the order that they run
+        self.self_attention = SelfAttentionLayer(source.layer[0], config, attention, DecoderSelfAttention)
+        self.cross_attention = CrossAttention(source.layer[1], config, attention + 1)
+        self.feed_forward = FeedForward(source.layer[2], config)
+
+    def forward(self, hidden: Tensor, encoded: Tensor, padding: Tensor, stack: StackInputs) -> Tensor:
+        rounded, prefix = hidden.to(stack.bias.dtype), stack.prefix(self.number)
+        if prefix is not None and torch.is_grad_enabled():  # self-attention needs the sum then: take it once
+            prefix = prefix.summed()
+        change = self.self_attention(rounded, stack, prefix)
+        change = change + self.cross_attention(rounded + change, encoded, padding, stack, prefix)
+        return hidden + self.feed_forward(rounded, change)
+
+
+class PositionBias(nn.Module):
+    """A stack's bias for each head and distance. The decoder's also hides later tokens."""
+
+    def __init__(self, stack: Any, config: Any, causal: bool) -> None:
+        super().__init__()
+        self.reach = config.relative_attention_max_distance  # every greater distance has the same bias
+        span = 2 * self.reach + 1
+        table = stack.block[0].layer[0].SelfAttention.compute_bias(span, span)[0, :, self.reach]
+        self.table = frozen(table.contiguous())
+        if causal:
+            self.table[:, self.reach + 1 :] = -torch.inf
+
+    def forward(self, positions: Tensor) -> Tensor:
+        """[tokens] -> [1, heads, tokens, tokens]"""
+        distances = (positions - positions[:, None]).clamp_(-self.reach, self.reach)
+        return self.table[None, :, distances + self.reach]
+
+
+class Embedding(nn.Module):
+    def __init__(self, weight: nn.Parameter) -> None:
+        super().__init__()
+        self.weight = weight
+
+    def forward(self, ids: Tensor) -> Tensor:
+        return F.embedding(ids, self.weight).float()
+
+
+class OutputLayer(nn.Module):
+    def __init__(self, weight: nn.Parameter) -> None:
+        super().__init__()
+        self.weight = weight
+
+    def forward(self, hidden: Tensor, tokens: Tensor | None = None) -> Tensor:
+        """The logits of these tokens, or of all."""
+        if tokens is None:
+            return F.linear(hidden.to(self.weight.dtype), self.weight).float()
+        return F.linear(hidden, self.weight[tokens].float())

@@ -1,0 +1,134 @@
+"""Which model a sweep means, settled without loading its weights."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+from mocl_dist.backbones.sources.architecture import Architecture, Family, check_weights, describe
+from mocl_dist.backbones.sources.files import ModelFiles
+from mocl_dist.backbones.sources.native import TOKENIZERS
+from mocl_dist.errors import InputError
+
+if TYPE_CHECKING:
+    from mocl_dist.spec.backbone import BackboneSpec
+
+
+@dataclass(frozen=True)
+class ModelId:
+    model: str  # a hub id or an absolute folder
+    revision: str | None  # the hub's commit
+    digest: str  # of the weights, configuration and tokenizer; the same wherever they are kept
+    family: Family
+    max_length: int
+    precision: Literal["bf16", "fp32"]
+    pooling: str | None  # None but for encoders
+
+    @property
+    def generates(self) -> bool:
+        """Whether it answers in tokens, and not through a head."""
+        return self.family != "encoder"
+
+
+def identify(spec: BackboneSpec, bf16_device: bool) -> ModelId:
+    """Refuses a model that would not load or run, as far as its configuration and headers show."""
+    files = ModelFiles.find(spec.model, spec.revision)
+    architecture = describe(files)
+    pooling = spec.pooling if architecture.family == "encoder" else None
+    if architecture.positions and spec.max_length > architecture.positions:
+        raise InputError(
+            f"backbone.max_length: {spec.max_length} is more than the {architecture.positions} positions "
+            f'of "{spec.model}"'
+        )
+    check_weights(files, pooled=pooling == "pooler")
+    automatic: Literal["bf16", "fp32"] = "bf16" if bf16_device else "fp32"
+    return ModelId(
+        model=files.model,
+        revision=files.revision,
+        digest=files.digest(),
+        family=architecture.family,
+        max_length=spec.max_length,
+        precision=automatic if spec.precision == "auto" else spec.precision,
+        pooling=pooling,
+    )
+
+
+def fetch_files(model: ModelId) -> ModelFiles:
+    """This node's copy of the very files that were identified. Only what it lacks is asked of the hub."""
+    files = ModelFiles.at_hand(model.model, model.revision)
+    if files and files.is_whole() and files.digest() == model.digest:
+        return files
+    files = ModelFiles.find(model.model, model.revision)
+    if files.digest() != model.digest:
+        raise InputError(
+            f'backbone.model: the files of "{model.model}" are not those that this work began with'
+        )
+    files.download_weights()
+    return files
+
+
+def load_tokenizer(model: ModelId) -> Any:
+    """A Transformers tokenizer, none of whose tokens lies past the model's embeddings."""
+    import transformers
+
+    files = _settings(model)
+    # `AutoTokenizer` imports PyTorch. Where the files leave no doubt about its choice, it is not needed.
+    usual = TOKENIZERS.get(files.config["model_type"])
+    named = (files.tokenizer_class or usual or "").removesuffix("Fast")
+    kind = getattr(transformers, named if named == usual else "AutoTokenizer")
+    try:
+        tokenizer = kind.from_pretrained(files.folder, trust_remote_code=False)
+    except Exception as error:  # the tokenizers library raises plain Exceptions
+        raise InputError(f'backbone.model: cannot load the tokenizer of "{model.model}": {error}') from error
+    if model.generates and tokenizer.eos_token_id is None:
+        raise InputError(
+            f'backbone.model: the tokenizer of "{model.model}" has no token to end an answer with; '
+            'name one in its tokenizer_config.json, as in "eos_token": "[SEP]"'
+        )
+    embeddings = describe(files).embeddings
+    past = {token for token, number in tokenizer.get_vocab().items() if number >= embeddings}
+    # Gemma 3's text models share a tokenizer with those that read images.
+    if past := past - {getattr(tokenizer, "image_token", None)}:
+        raise InputError(
+            f'backbone.model: the tokenizer of "{model.model}" has more tokens than the model: {len(past)}, '
+            f"such as {min(past)!r}, lie past its {embeddings} embeddings; save the model's own tokenizer "
+            "beside it, or the model after `resize_token_embeddings`"
+        )
+    return tokenizer
+
+
+def require_module(model: ModelId, kind: str) -> None:
+    if kind == "prefix" and not _architecture(model).takes_prefix:
+        raise no_prefix(model.model)
+
+
+def require_room(model: ModelId, answer_tokens: int) -> None:
+    """For the longest label or target, and for what may be generated."""
+    positions = _architecture(model).positions
+    prompt = model.max_length if model.family == "decoder" else 2  # or a decoder's start tokens
+    if positions and prompt + answer_tokens > positions:
+        raise InputError(
+            f'backbone.max_length: "{model.model}" has {positions} positions, too few for rows of '
+            f"{model.max_length} tokens and answers of {answer_tokens}; lower either"
+        )
+
+
+def no_prefix(model: str) -> InputError:
+    return InputError(
+        f'params.module: "{model}" cannot take a prefix, since its attention is not open to further keys '
+        "and values; use params.module=lora"
+    )
+
+
+def weight_bytes(model: ModelId) -> int:
+    """In fp32."""
+    return 4 * _architecture(model).parameters
+
+
+def _architecture(model: ModelId) -> Architecture:
+    return describe(_settings(model))
+
+
+def _settings(model: ModelId) -> ModelFiles:
+    """Identifying or loading a model has left its small files on this node."""
+    return ModelFiles.at_hand(model.model, model.revision) or ModelFiles.find(model.model, model.revision)

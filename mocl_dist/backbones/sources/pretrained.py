@@ -1,0 +1,164 @@
+"""Transformers' own models: built without weights, to be checked, or with them. No remote code runs."""
+
+import pickle
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+import transformers
+from safetensors import SafetensorError, safe_open
+from transformers.models.auto import modeling_auto
+
+from mocl_dist.backbones.networks.adapting import open_attention
+from mocl_dist.backbones.networks.blocks import UnsupportedError, find_blocks, geometry_of
+from mocl_dist.backbones.sources.architecture import Architecture, Family, no_pooler, require_whole
+from mocl_dist.backbones.sources.files import ModelFiles
+from mocl_dist.backbones.sources.headers import Misshapen, Shapes
+from mocl_dist.errors import InputError
+
+CLASSES: dict[Family, Any] = {
+    "t5": transformers.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING,
+    "seq2seq": transformers.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING,
+    "decoder": transformers.MODEL_FOR_CAUSAL_LM_MAPPING,
+    "encoder": transformers.MODEL_MAPPING,
+}
+STORED_AS = {torch.bfloat16: "BF16", torch.float32: "F32"}
+
+
+def describe(files: ModelFiles) -> Architecture:
+    family, config = _configure(files)
+    if family == "seq2seq" and getattr(config, "decoder_start_token_id", None) is None:
+        raise InputError(
+            f'backbone.model: config.json of "{files.model}" has no decoder_start_token_id; add the number '
+            "of the token that its answers start from"
+        )
+    try:
+        with _quiet(), torch.device("meta"):
+            model = CLASSES[family][type(config)](config)
+            takes_prefix = open_attention(model)
+        width = geometry_of(find_blocks(model)).width
+        if (output := model.get_output_embeddings()) is not None and output.in_features != width:
+            raise UnsupportedError("changes its width after its last layer")
+    except UnsupportedError as error:
+        raise _unsupported(files, str(error)) from None
+    except (ValueError, TypeError, ArithmeticError, RuntimeError, ImportError) as error:
+        raise InputError(
+            f'backbone.model: cannot build "{files.model}" from its config.json: {error}'
+        ) from error
+    positions = getattr(config, "max_position_embeddings", None)
+    table = getattr(getattr(model, "embeddings", None), "position_embeddings", None)
+    if positions and (padding := getattr(table, "padding_idx", None)) is not None:
+        positions -= padding + 1  # it counts on from there, as RoBERTa does
+    return Architecture(family, model.num_parameters(), config.vocab_size, positions, takes_prefix)
+
+
+def compare(files: ModelFiles, stored: Shapes) -> tuple[set[str], Misshapen]:
+    """The tensors that are missing, and those of another shape, by a load in which no tensor has data."""
+    empty = {name: torch.empty(shape, device="meta") for name, shape in stored.items()}
+    return _load(files, None, state_dict=empty, device_map="meta")[1:]
+
+
+def load_model(files: ModelFiles, dtype: torch.dtype, pooled: bool) -> Any:
+    """On the CPU."""
+    with ExitStack() as opened:
+        if files.is_native or not files.weights()[0].endswith(".safetensors"):
+            model, missing, misshapen = _load(files, files.folder, dtype=dtype)
+        else:
+            model, missing, misshapen = _load(
+                files, None, dtype=dtype, state_dict=_open(files, dtype, opened)
+            )
+    require_whole(files.model, missing, misshapen, pooled)
+    if pooled and not _has_trained_pooler(model):
+        raise no_pooler(files.model)
+    if not pooled and hasattr(model, "pooler"):
+        model.pooler = None
+    with _quiet():
+        if not files.is_native:
+            open_attention(model)
+    return model.requires_grad_(False)
+
+
+def _configure(files: ModelFiles) -> tuple[Family, Any]:
+    kind = files.config["model_type"]
+    if kind not in transformers.CONFIG_MAPPING:
+        needs = (
+            "code from its repository, which is never run"
+            if "auto_map" in files.config
+            else "a later release"
+        )
+        raise _unsupported(files, f"is unknown to Transformers {transformers.__version__}, and needs {needs}")
+    try:
+        with _quiet():  # a configuration can name an attention kernel to download
+            config = transformers.AutoConfig.from_pretrained(
+                files.folder, trust_remote_code=False, attn_implementation="eager"
+            )
+    except Exception as error:  # its validators raise kinds of their own
+        raise InputError(f'backbone.model: config.json of "{files.model}" is not valid: {error}') from error
+    if kind in modeling_auto.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES:
+        return "t5" if kind == "t5" else "seq2seq", config
+    if kind in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES:
+        if not getattr(config, "is_decoder", False):
+            return "encoder", config
+    elif kind in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES and not config.is_encoder_decoder:
+        return "decoder", config
+    raise _unsupported(files, "is not a text encoder, decoder or encoder-decoder")
+
+
+def _open(files: ModelFiles, dtype: torch.dtype, opened: ExitStack) -> dict[str, Any]:
+    """Tensors yet to be read. Mapped files are shared among workers, but one to be converted would stay
+    in memory beside its converted copy."""
+    slices = {}
+    for name in files.weights():
+        for backend in ("mmap", "pread"):
+            file = opened.enter_context(safe_open(files.folder / name, "pt", backend=backend))
+            for key in file.keys():  # noqa: SIM118
+                if (file.get_slice(key).get_dtype() == STORED_AS[dtype]) == (backend == "mmap"):
+                    slices[key] = file.get_slice(key)
+    return slices
+
+
+def _load(files: ModelFiles, source: Any, **options: Any) -> tuple[Any, set[str], Misshapen]:
+    family, config = _configure(files)
+    options |= {"config": config, "weights_only": True, "use_kernels": False}  # kernels come from the hub
+    try:
+        with _quiet():
+            model, report = CLASSES[family][type(config)].from_pretrained(
+                source, output_loading_info=True, ignore_mismatched_sizes=True, **options
+            )
+    except (OSError, ValueError, RuntimeError, SafetensorError, pickle.UnpicklingError) as error:
+        raise InputError(f'backbone.model: cannot load the weights of "{files.model}": {error}') from error
+    misshapen = {
+        name: (tuple(stored), tuple(expected)) for name, stored, expected in report["mismatched_keys"]
+    }
+    return model, set(report["missing_keys"]), misshapen
+
+
+def _has_trained_pooler(model: Any) -> bool:
+    """One that was saved without ever being trained still has the zeros that its bias started with."""
+    return any(
+        name.startswith("pooler.") and name.endswith("bias") and bias.any()
+        for name, bias in model.named_parameters()
+    )
+
+
+def _unsupported(files: ModelFiles, reason: str) -> InputError:
+    return InputError(
+        f'backbone.model: "{files.model}" has the architecture "{files.config["model_type"]}", which is not '
+        f"supported: it {reason}"
+    )
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Without the progress bar and the table of unused pretraining heads, in every worker's log."""
+    logs = transformers.logging
+    verbosity, bars = logs.get_verbosity(), logs.is_progress_bar_enabled()
+    logs.set_verbosity_error()
+    logs.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logs.set_verbosity(verbosity)
+        if bars:
+            logs.enable_progress_bar()

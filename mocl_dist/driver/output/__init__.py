@@ -1,0 +1,1 @@
+"""The files that a sweep writes into its folder, and who may write them."""

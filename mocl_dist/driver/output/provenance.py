@@ -1,0 +1,101 @@
+"""What a sweep is, and how to repeat it: its first manifest, and the file of its best parameters."""
+
+import platform
+import shlex
+from contextlib import suppress
+from dataclasses import asdict
+from importlib import metadata
+from typing import Any
+
+import numpy as np
+
+from mocl_dist.data.prepare import PreparedTask
+from mocl_dist.data.rendering import PROMPT_RULE, inputs_reveal_task
+from mocl_dist.driver.console import typed_command
+from mocl_dist.driver.steps.preparing import Prepared
+from mocl_dist.learning.scoring import Scorer
+from mocl_dist.registry import Registry
+from mocl_dist.results.manifest import Manifest, TaskFacts
+from mocl_dist.spec import Params
+from mocl_dist.spec.published import differences, row_counts_differ
+from mocl_dist.store import digest
+from mocl_dist.store.folder import without_credentials
+
+PACKAGES = ("mocl-dist", "torch", "transformers", "ray", "optuna", "deepspeed", "pyarrow", "datasets")
+
+
+def first_manifest(prepared: Prepared, device: str, started: float) -> Manifest:
+    spec, seed = prepared.spec, prepared.spec.seeds[0]
+    tasks = {
+        name: TaskFacts(
+            classes=list(task.info.classes),
+            metric=task.info.metric,
+            train_rows=len(task.train[seed]),
+            validation_rows=len(task.validation[seed]),
+            test_rows=len(task.test),
+            labelled_rows=task.labelled_rows,
+            digest=digest([rows.digest for rows in task.splits]),
+            commonest_score=_commonest_score(task, prepared.plan.registry),
+            shared_test_rows=task.shared_test_rows,
+            findings=task.findings,
+        )
+        for name, task in prepared.tasks.items()
+    }
+    versions = {"python": platform.python_version()}
+    for package in PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
+    typed = typed_command.get()
+    source_rows = {name: task.available for name, task in prepared.tasks.items()}
+    return Manifest(
+        state="running",
+        started=started,
+        command=shlex.join(map(without_credentials, typed)) if typed else None,
+        spec=spec,
+        axes=prepared.axes,
+        versions=versions,
+        backbone=asdict(prepared.model),
+        device=device,
+        tasks=tasks,
+        prompt_rule=PROMPT_RULE,
+        inputs_reveal_task=inputs_reveal_task(task.rendering for task in prepared.tasks.values()),
+        differences=differences(spec, source_rows),
+        row_counts_differ=row_counts_differ(spec, source_rows),
+        methods={method: prepared.plan.traits(method) for method in spec.methods},
+        tuned_by=prepared.plan.tuned_by(),
+        labels=prepared.plan.labels,
+        code=prepared.plan.code,
+        plan=prepared.plan.digest(),
+    )
+
+
+def _commonest_score(task: PreparedTask, registry: Registry) -> float | None:
+    if task.commonest_class is None:
+        return None
+    return Scorer(registry, task.info, task.test).score(np.full(len(task.test), task.commonest_class, object))
+
+
+def best_file(manifest: Manifest, winners: dict[str, dict[str, Params]]) -> dict[str, Any]:
+    """The fields of a sweep that gives the tuned runs without a search. `winners` go by method and task."""
+    spec, fields = manifest.spec, manifest.sweep_file()
+    del fields["search"]
+    assert spec.search
+    space, first_method = spec.search.space, spec.search.method[0]
+    shared, first = spec.params.for_all_tasks().in_effect(), winners[first_method]
+
+    def changes(params: Params, base: dict[str, Any], task: str) -> dict[str, Any]:
+        searched = space.of(task, first_method) if base is shared else ()
+        return {name: value for name, value in params if value != base.get(name) or name in searched}
+
+    methods = {
+        method: {
+            task: own for task, params in tasks.items() if (own := changes(params, dict(first[task]), task))
+        }
+        for method, tasks in winners.items()
+    }
+    fields["params"] = shared | {
+        "tasks": {task: changes(params, shared, task) for task, params in first.items()}
+    }
+    if any(methods.values()):
+        fields["params"]["methods"] = {method: tasks for method, tasks in methods.items() if tasks}
+    return fields | {"name": f"{spec.name}-best"}

@@ -1,0 +1,71 @@
+"""The first and the last that a sweep writes into its folder, with or without variants."""
+
+import json
+import logging
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+from mocl_dist.driver.console import duration, results_console
+from mocl_dist.driver.output.earlier import make_room
+from mocl_dist.driver.output.lease import State
+from mocl_dist.errors import InputError
+from mocl_dist.report.html import render_page
+from mocl_dist.report.terminal import print_results
+from mocl_dist.results.files import REPORT, SUMMARY, read_manifest, write_manifest
+from mocl_dist.results.manifest import FORMAT, Manifest
+from mocl_dist.results.statistics import NamedSweep
+from mocl_dist.store import Folder
+
+log = logging.getLogger(__name__)
+
+
+def claim(folder: Folder, manifest: Manifest) -> Manifest | None:
+    """Sets aside another sweep's results, or returns what earlier invocations of this very one left."""
+    try:
+        last = read_manifest(folder)
+    except InputError:
+        last = None
+    is_same = last is not None and last.is_same_sweep(manifest)
+    # Until this one finishes, `gc` must keep whatever an unfinished one may have trained.
+    if last and (is_same or last.state != "finished"):
+        manifest.started = last.started
+    if is_same:
+        return last
+    for plugin, code in manifest.code.items():
+        if last and last.code.get(plugin, code) != code:
+            log.info("%s was edited, so what rests on its code is trained and scored again", plugin)
+    make_room(folder)
+    write_manifest(folder, manifest)  # first: tables without one could be anyone's
+    return None
+
+
+def publish_report(folder: Folder, sweeps: Sequence[NamedSweep]) -> None:
+    folder.write(REPORT, render_page(sweeps).encode())
+    print_results(sweeps, results_console())
+    log.info("report: %s/%s", folder, REPORT)
+
+
+def write_summary(
+    folder: Folder,
+    sweeps: Sequence[NamedSweep],
+    failures: pa.Table,
+    state: State,
+    trained: int,
+    reused: int,
+    seconds: float,
+) -> None:
+    summary = {
+        "format": FORMAT,
+        "name": sweeps[0].spec.name,
+        "state": state,
+        "stages_trained": trained,
+        "stages_reused": reused,
+        "seconds": seconds,
+        "failures": failures.to_pylist(),
+        "scores": [row | {"variant": each.manifest.variant} for each in sweeps for row in each.headline()],
+    }
+    folder.write(SUMMARY, json.dumps(summary, indent=1).encode())
+    variant = sweeps[0].manifest.variant if len(sweeps) == 1 else None
+    ending = f"{variant}: {state}" if variant else state
+    log.info("%s after %s: %d stages trained, %d reused", ending, duration(seconds), trained, reused)

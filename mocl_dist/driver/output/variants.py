@@ -1,0 +1,106 @@
+"""Writes OUT/NAME of a sweep with variants, from what each variant has written into its own folder."""
+
+import logging
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+
+import pyarrow as pa
+
+from mocl_dist.driver.output.lease import Lease, State
+from mocl_dist.driver.output.publishing import claim, publish_report, write_summary
+from mocl_dist.driver.output.writer import SweepWriter
+from mocl_dist.errors import InputError, WorkError
+from mocl_dist.results.building import SweepResults
+from mocl_dist.results.files import SUMMARY, read_manifest, write_manifest, write_tables
+from mocl_dist.results.manifest import Cost
+from mocl_dist.results.statistics import NamedSweep
+from mocl_dist.results.variants import joined_tables, read_variant, read_variants
+from mocl_dist.store import Folder, digest
+
+log = logging.getLogger(__name__)
+
+
+class VariantsWriter:
+    """`begin`, then `save` after each variant, then `finish` or `cut_short`."""
+
+    def __init__(self, writers: Sequence[SweepWriter], lease: Lease) -> None:
+        self.writers, self.lease, self.folder = writers, lease, lease.folder
+        manifests = [writer.manifest for writer in writers]
+        self.started = manifests[0].started
+        update = {
+            "axes": {},
+            "variants": [each.variant for each in manifests],
+            "plan": digest([[each.asked(), each.plan] for each in manifests]),
+        }
+        self.manifest = manifests[0].model_copy(update=update)
+
+    def begin(self) -> None:
+        # That digest also changes when a release adds a field, so the variants' own files have the last word.
+        with suppress(InputError):
+            if all(read_manifest(each.folder).is_same_sweep(each.manifest) for each in self.writers):
+                self.manifest.plan = read_manifest(self.folder).plan
+        resumed = claim(self.folder, self.manifest)
+        self.repeats_finished = resumed is not None and resumed.state == "finished"
+        for writer in self.writers:  # so that `report` and `gc` know of those that are yet to start
+            if not _is_readable(writer.folder):
+                write_manifest(writer.folder, writer.manifest)
+                write_tables(writer.folder, SweepResults().tables())
+        if not self.repeats_finished:
+            self.folder.remove(SUMMARY)
+        self.save()
+
+    def save(self) -> None:
+        if not self.repeats_finished:
+            self._write("running")
+
+    def cut_short(self, state: State) -> None:
+        try:
+            if not self.repeats_finished:
+                self._summarise(*self._write(state), state)
+        except WorkError as error:  # the first error is the one to raise
+            log.warning("the tables and the summary were not brought up to date: %s", error)
+
+    def finish(self, state: State) -> dict[str, pa.Table]:
+        # A variant that had finished before has kept those results.
+        variants, tables = self._write("finished" if self.repeats_finished else state)
+        publish_report(self.folder, variants)
+        self._summarise(variants, tables, state)
+        return tables
+
+    def _write(self, state: State) -> tuple[list[NamedSweep], dict[str, pa.Table]]:
+        self.lease.require_held()
+        variants = read_variants(self.folder)
+        manifests, tables = [each.manifest for each in variants], joined_tables(variants)
+        update = {
+            "state": state,
+            "command": manifests[-1].command,
+            "seconds": sum(each.seconds or 0 for each in manifests),
+            "cost": Cost(**{name: sum(getattr(each.cost, name) for each in manifests) for name, _ in Cost()}),
+            "entries": sorted({key for each in manifests for key in each.entries}),
+        }
+        write_tables(self.folder, tables)
+        write_manifest(self.folder, self.manifest.model_copy(update=update))
+        return variants, tables
+
+    def _summarise(self, variants: list[NamedSweep], tables: dict[str, pa.Table], state: State) -> None:
+        trained = {key for writer in self.writers for key in writer.trained}
+        reused = {key for writer in self.writers for key in writer.reused} - trained
+        write_summary(
+            self.folder,
+            variants,
+            tables["failures"],
+            state,
+            len(trained),
+            len(reused),
+            time.time() - self.started,
+        )
+
+
+def _is_readable(variant: Folder) -> bool:
+    """If not, its files are written anew, and its turn fills them from the store."""
+    try:
+        read_variant(variant)
+    except InputError:
+        return False
+    return True

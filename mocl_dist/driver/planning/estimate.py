@@ -1,0 +1,137 @@
+"""How long a workload takes, as a range: time follows tokens, and nobody knows the epochs beforehand."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from mocl_dist.data.rows import Rows
+from mocl_dist.driver.console import duration
+from mocl_dist.driver.planning.workload import SearchWork, Workload, builds_on
+from mocl_dist.runs.jobs import Job, RoutedJob, StageJob, StageSpec
+
+MARGIN = 1.25  # for rates that come from a few batches, on a machine that others may share
+LEAST_VALIDATED = 0.6  # of the rows, since an epoch that cannot be the best stops validating
+LEAST_SEARCHED = 0.5  # of the trials' work, after pruning
+
+
+@dataclass(frozen=True)
+class Rates:
+    """A worker's seconds for one token."""
+
+    training: float
+    scoring: float
+
+    def times(self, factor: float) -> "Rates":
+        return Rates(self.training * factor, self.scoring * factor)
+
+
+@dataclass(frozen=True)
+class TimeRange:
+    """The least and the most seconds that something may take."""
+
+    low: float
+    high: float
+
+    def __add__(self, other: "TimeRange") -> "TimeRange":
+        return TimeRange(self.low + other.low, self.high + other.high)
+
+    def __str__(self) -> str:
+        return " to ".join(dict.fromkeys(map(duration, (self.low, self.high))))
+
+
+@dataclass(frozen=True)
+class TimeEstimate:
+    device: TimeRange = TimeRange(0, 0)
+    wall: TimeRange = TimeRange(0, 0)  # once the workers have started
+
+    def __add__(self, other: "TimeEstimate") -> "TimeEstimate":
+        return TimeEstimate(self.device + other.device, self.wall + other.wall)
+
+
+def count_tokens(rows: Rows) -> int:
+    """With the answers: a label is about one token."""
+    answers = len(rows) if rows.targets is None else rows.targets.lengths.sum()
+    return int(rows.tokens.lengths.sum() + answers)
+
+
+def estimate(workload: Workload, rates: Sequence[Rates], workers: int) -> TimeEstimate:
+    """From the best case at the fastest of `rates` to the worst at the slowest."""
+    best = [_Case(workload, each.times(1 / MARGIN), workers, worst=False).seconds() for each in rates]
+    worst = [_Case(workload, each.times(MARGIN), workers, worst=True).seconds() for each in rates]
+    return TimeEstimate(
+        device=TimeRange(min(total for total, _ in best), max(total for total, _ in worst)),
+        # The bounds of any schedule that leaves no worker idle while a job waits (Graham, 1969).
+        wall=TimeRange(
+            min(max(total / workers, serial) for total, serial in best),
+            max((total - serial) / workers + serial for total, serial in worst),
+        ),
+    )
+
+
+class _Case:
+    """At worst, every stage takes all its epochs. At best, its first epoch stays its best."""
+
+    def __init__(self, workload: Workload, rates: Rates, workers: int, worst: bool) -> None:
+        self.workload, self.rates, self.workers, self.worst = workload, rates, workers, worst
+        self._traits = cache(workload.prepared.plan.traits)
+        tasks = workload.prepared.tasks.values()
+        self.tokens = {rows.digest: count_tokens(rows) for task in tasks for rows in task.splits}
+
+    def seconds(self) -> tuple[float, float]:
+        """Of all the work, and of the longest line of it in which each part waits for the last."""
+        jobs = self.workload.jobs
+        own = {job.key: self._job(job) for job in jobs}
+        chains = (own[job.key] + sum(own.get(each.record.key, 0) for each in builds_on(job)) for job in jobs)
+        searches = [self._search(search) for search in self.workload.searches]
+        total = sum(map(self._job, jobs)) + self._embeddings() + sum(total for total, _ in searches)
+        return total, max(chains, default=0) + max((serial for _, serial in searches), default=0)
+
+    def _stage(self, lineage: Sequence[StageSpec]) -> float:
+        """Of the last. A method that keeps old data may read all of the earlier ones' rows, or none."""
+        config = lineage[-1].config
+        read = lineage if self.worst and self._traits(config.method).keeps_old_data else lineage[-1:]
+        epochs = config.epochs if self.worst else min(config.epochs, config.patience + 1)
+        validations = epochs if self.worst else 1 + (epochs - 1) * LEAST_VALIDATED
+        trained = epochs * sum(self.tokens[spec.train] for spec in read)
+        scored = validations * sum(self.tokens[spec.validation] for spec in read)
+        return trained * self.rates.training + scored * self.rates.scoring
+
+    def _look_back(self, lineage: Sequence[StageSpec]) -> float:
+        return sum(self.tokens[spec.validation] for spec in lineage) * self.rates.scoring
+
+    def _job(self, job: Job) -> float:
+        if isinstance(job, StageJob):
+            return self._stage([*(stage.spec for stage in job.history), job.spec])
+        # A router that picks a task scores again only the rows that it sends astray.
+        reused = isinstance(job, RoutedJob) and job.router != "blend" and not self.worst
+        return 0 if reused else self.tokens[job.test] * self.rates.scoring
+
+    def _embeddings(self) -> float:
+        """Each worker embeds the rows of a split at most once. Only some methods need any but training's."""
+        uses: Counter[str] = Counter()
+        for job in self.workload.jobs:
+            if isinstance(job, StageJob):
+                uses.update([job.spec.train, job.spec.validation] if self.worst else [job.spec.train])
+            elif self.worst:
+                uses[job.test] += 1
+        most = self.workers if self.worst else 1
+        return self.rates.scoring * sum(self.tokens[rows] * min(count, most) for rows, count in uses.items())
+
+    def _search(self, work: SearchWork) -> tuple[float, float]:
+        search = self.workload.prepared.spec.search
+        assert search
+        total = serial = 0.0
+        for study in work.studies:
+            seeds = [
+                sum(map(self._stage, each)) + (self._look_back(each[-1]) if study.looks_back else 0)
+                for each in (study.longest if self.worst else study.shortest)
+            ]
+            is_pruned = search.prune and not study.looks_back and not self.worst
+            trials = study.trials * (LEAST_SEARCHED if is_pruned else 1)
+            side_by_side = min(work.concurrency, study.trials)
+            if search.seconds:
+                trials = min(trials, side_by_side * (1 + search.seconds / max(seeds)))
+            total += trials * sum(seeds)
+            serial += trials / side_by_side * max(seeds)
+        return total, serial

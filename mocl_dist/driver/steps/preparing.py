@@ -1,0 +1,180 @@
+"""All that can be checked and settled before any model loads."""
+
+import importlib.util
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+
+from mocl_dist.backbones.sources.identity import (
+    ModelId,
+    identify,
+    load_tokenizer,
+    require_module,
+    require_room,
+    weight_bytes,
+)
+from mocl_dist.data.kinds import kind_of
+from mocl_dist.data.prepare import PreparedTask, prepare_task
+from mocl_dist.data.showing import LEGEND, show_rows
+from mocl_dist.data.tasks import load_task
+from mocl_dist.errors import InputError
+from mocl_dist.learning.attainable import check_attainable
+from mocl_dist.pool.context import SharedFile, WorkerContext, open_job_runner
+from mocl_dist.pool.hardware import Cluster, WorkerResources, in_process_resources, worker_resources
+from mocl_dist.pool.in_process import InProcess
+from mocl_dist.registry import Registry
+from mocl_dist.results.variants import variant_folder
+from mocl_dist.runs.jobs import RunnerSetup, model_key
+from mocl_dist.runs.plan import Plan, TaskDigests
+from mocl_dist.spec import SweepSpec
+from mocl_dist.spec.variants import Variant, variant_name
+from mocl_dist.store import Folder, Store
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Prepared:
+    spec: SweepSpec
+    model: ModelId
+    tasks: dict[str, PreparedTask]
+    axes: dict[str, str] = field(default_factory=dict)  # its values, if it is a variant
+
+    @property
+    def title(self) -> str:
+        return f"{self.spec.name} ({variant_name(self.axes)})" if self.axes else self.spec.name
+
+    def folder_in(self, sweep: Folder) -> Folder:
+        return variant_folder(sweep, variant_name(self.axes))
+
+    @cached_property
+    def plan(self) -> Plan:
+        tasks = {
+            name: TaskDigests(
+                task.info,
+                {seed: rows.digest for seed, rows in task.train.items()},
+                {seed: rows.digest for seed, rows in task.validation.items()},
+                task.test.digest,
+            )
+            for name, task in self.tasks.items()
+        }
+        return Plan(self.spec, model_key(self.model), tasks)
+
+    def with_resources(self, cluster: Cluster, workers: int | None) -> tuple["Prepared", WorkerResources]:
+        """With 0 workers, as `in_this_process`."""
+        if workers == 0:
+            return self.in_this_process()
+        return self._on(worker_resources(cluster, self.spec.workers, workers, weight_bytes(self.model)))
+
+    def in_this_process(self) -> tuple["Prepared", WorkerResources]:
+        return self._on(in_process_resources(self.spec.workers))
+
+    def _on(self, resources: WorkerResources) -> tuple["Prepared", WorkerResources]:
+        """Precision is part of every key, and follows from the device."""
+        if self.spec.backbone.precision == "auto" and resources.bf16:
+            return replace(self, model=replace(self.model, precision="bf16")), resources
+        return self, resources
+
+    def runner_setup(self, resources: WorkerResources) -> RunnerSetup:
+        return RunnerSetup(
+            model=self.model,
+            device=resources.device,
+            threads=resources.threads,
+            engine=self.spec.engine,
+            limit_gib=self.spec.memory.limit_gib,
+            gpu_share=self.spec.workers.gpu_share,
+            checkpoint_seconds=self.spec.workers.checkpoint_seconds,
+            whole_curves=self.spec.whole_curves,
+            plugins=self.plan.registry.plugins,
+        )
+
+    def context(self, resources: WorkerResources, store: Store, shared_file: SharedFile) -> WorkerContext:
+        """Puts the rows into Ray's object store."""
+        from mocl_dist.pool.handle import share_rows
+
+        rows = share_rows(task.splits for task in self.tasks.values())
+        return WorkerContext(self.runner_setup(resources), store, shared_file, rows)
+
+    def executor(self, resources: WorkerResources, store: Store) -> InProcess:
+        rows = {each.digest: each for task in self.tasks.values() for each in task.splits}
+        return InProcess(
+            store, partial(open_job_runner, self.runner_setup(resources), store, rows.__getitem__)
+        )
+
+    def describe(self, resources: WorkerResources) -> str:
+        threads = f", threads: {resources.threads}" if resources.device == "cpu" else ""
+        where = (
+            f"workers: {resources.workers} (each {resources}{threads})"
+            if resources.request
+            else f"in this process ({resources.device}{threads})"
+        )
+        model = self.model
+        return f"{self.title}: {model.model} in {model.precision}, engine {self.spec.engine}; {where}"
+
+    def describe_tasks(self) -> Iterator[str]:
+        seed = self.spec.seeds[0]
+        for name, task in self.tasks.items():
+            kind = kind_of(task.info).summary(task.info)
+            yield (
+                f"{name}: {kind}; {len(task.train[seed])} training, {len(task.validation[seed])} validation "
+                f"and {len(task.test)} test rows"
+            )
+
+
+def prepare_variants(variants: Sequence[Variant], search: bool) -> list[Prepared]:
+    """All of them, so that a fault in the last shows before the first has trained."""
+    prepared, said = [], set()
+    for variant in variants:
+        try:
+            prepared.append(replace(prepare(variant.spec, search), axes=variant.axes))
+        except InputError as error:
+            if not variant.axes:
+                raise
+            raise InputError(f"variant {variant_name(variant.axes)}: {error}") from None
+        for line in prepared[-1].describe_tasks():
+            if line not in said:
+                said.add(line)
+                log.info("%s", line)
+    return prepared
+
+
+def show_variants(variants: Sequence[Prepared], rows: int) -> Iterator[str]:
+    """Each task's first training rows. A later variant shows only the tasks in which they differ."""
+    yield LEGEND
+    shown = set()
+    for prepared in variants:
+        for task in prepared.tasks.values():
+            lines = tuple(show_rows(task, prepared.spec.seeds[0], rows))
+            if lines not in shown:
+                shown.add(lines)
+                yield f"\n{prepared.title}" if prepared.axes else ""
+                yield from lines
+
+
+def prepare(spec: SweepSpec, search: bool) -> Prepared:
+    if not search:
+        spec = spec.model_copy(update={"search": None})
+    if spec.engine == "deepspeed" and not importlib.util.find_spec("deepspeed"):
+        raise InputError("engine: DeepSpeed is not installed (it is on Linux only); add engine=torch")
+    loaded = [load_task(name, task, spec.data) for name, task in spec.tasks.items()]
+    model = identify(spec.backbone, bf16_device=False)
+    if spec.scoring == "generate" and not model.generates:
+        raise InputError(f'scoring: "generate" needs a decoder, and {model.model} has none; use "rank"')
+    for kind in {spec.params.of(task, method).module for task in spec.tasks for method in spec.methods}:
+        require_module(model, kind)
+    tokenizer = load_tokenizer(model)
+    seeds: dict[int, int | None] = dict.fromkeys(spec.seeds)
+    if spec.search:
+        seeds |= dict.fromkeys(spec.search.seeds, spec.search.validation_per_class)
+    tasks, registry = {}, Registry.of(spec.plugins)
+    for task in loaded:
+        ready = prepare_task(task, spec.data, seeds, tokenizer, model.max_length, model.family)
+        require_room(model, ready.info.longest_answer)
+        ready.findings.extend(check_attainable(registry, ready))
+        tasks[task.name] = ready
+        for finding in ready.findings:
+            log.warning("%s: %s", task.name, finding)
+    prepared = Prepared(spec, model, tasks)
+    prepared.plan.given_runs()  # refuses a method and a kind of module that do not go together
+    return prepared

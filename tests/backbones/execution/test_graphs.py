@@ -1,0 +1,182 @@
+"""On a CPU a stand-in captures steps. Like a CUDA graph, it sees only its inputs and reuses its outputs."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from mocl_dist.backbones.base import Readout
+from mocl_dist.backbones.execution import graphs
+from mocl_dist.backbones.execution.devices import RECORDERS
+from mocl_dist.backbones.execution.graphs import GraphError, Graphs
+from mocl_dist.backbones.networks import batching
+from mocl_dist.backbones.networks.attention import SelfAttention
+from mocl_dist.data.tokens import Tokens
+from tests.backbones.cases import (
+    Case,
+    EveryProjection,
+    assert_identical,
+    assert_same,
+    backbone_of,
+    random_rows,
+)
+
+
+class Recorder:
+    def __init__(self):
+        self.inputs, self.outputs, self.warm_ups = [], [], 0
+
+    def warm_up(self, step, inputs):
+        self.warm_ups += 1
+        return step(*inputs)
+
+    def capture(self, step, inputs):
+        self.inputs.append(inputs)
+        self.outputs.append(step(*inputs))
+        return lambda: step(*inputs)
+
+
+class Refusing(Recorder):
+    def capture(self, step, inputs):
+        raise GraphError("operation not permitted when stream is capturing")
+
+
+class StaleDropout(Recorder):
+    def capture(self, step, inputs):
+        outputs = step(*inputs)
+        return lambda: outputs
+
+
+class NoGradients(Recorder):
+    def capture(self, step, inputs):
+        return lambda: [output * torch.nan if output.ndim else output for output in step(*inputs)]
+
+
+def graphed(model, engine="torch", setting="resident", kind=Recorder):
+    recorder = kind()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(RECORDERS, "cpu", lambda _: recorder)
+        return backbone_of(model, engine, setting), recorder
+
+
+def seeded_steps(backbone, case):
+    torch.manual_seed(0)
+    return case.train(backbone) + case.train(backbone)
+
+
+@pytest.mark.parametrize("engine", ["torch", "deepspeed"])
+@pytest.mark.parametrize("name", ["t5", "bert"])
+def test_graphs_give_the_plain_results_and_serve_later_stages(tiny, name, engine):
+    plain, (backbone, recorder) = backbone_of(tiny(name)), graphed(tiny(name), engine)
+    for kind, size in [("prefix", 1), ("prefix", 7), ("prefix", 50), ("lora", 2)]:
+        cases = [
+            Case.of(plain, kind, (3, size), lengths, n)
+            for n, lengths in enumerate([(4, 9), (30, 2), (3, 70)])
+        ]
+        # All the losses first: a later replay must not overwrite an earlier one's results.
+        losses = [backbone.loss(case.tokens, case.targets, case.composition, case.readout) for case in cases]
+        for case, loss in zip(cases, losses, strict=True):
+            assert_same(case.with_gradients(loss), case.train(plain))
+    assert len(recorder.inputs) == 4 * 2
+    assert backbone.graph_check == ""
+    assert plain.graph_check is None
+
+
+def test_graphs_share_their_memory_and_only_the_first_of_a_kind_needs_a_plain_step(tiny):
+    backbone, recorder = graphed(tiny("t5"))
+    for lengths in [(4, 9), (3, 70), (200, 200)]:
+        Case.of(backbone, lengths=lengths).train(backbone)
+    assert (len(recorder.inputs), recorder.warm_ups) == (3, 1)
+    assert len({id(tensors[-1]) for tensors in recorder.inputs}) == 1
+    assert len({id(tensors[-1]) for tensors in recorder.outputs}) == 1
+    for kind in ("lora", "prefix", "lora"):
+        Case.of(backbone, kind).train(backbone)
+    assert (len(recorder.inputs), recorder.warm_ups) == (5, 2)
+
+
+def test_a_compositions_own_fields_survive_in_graphs(tiny):
+    plain, (backbone, recorder) = backbone_of(tiny("t5")), graphed(tiny("t5"))
+    case, first = Case.of(plain), EveryProjection.of(plain)
+    doubled = replace(first, pairs=tuple((2 * down, up) for down, up in first.pairs))
+    for composition in (first, doubled, replace(first, scale=3.0)):
+        assert_same(
+            *([x.loss(case.tokens, case.targets, composition, case.readout)] for x in (backbone, plain))
+        )
+    assert len(recorder.inputs) == 2
+
+
+def test_long_answers_of_like_length_share_a_graph(tiny):
+    plain, (backbone, recorder) = backbone_of(tiny("flan")), graphed(tiny("flan"))
+    case = Case.of(plain, lengths=(5, 23))
+    for lengths in [(50, 1), (9, 33), (64, 64), (2, 65)]:
+        arguments = case.tokens, Tokens.of(random_rows(lengths)), case.composition, Readout((), {})
+        ours, theirs = (x.loss(*arguments) for x in (backbone, plain))
+        gradients = (torch.autograd.grad(loss, case.modules[-1]["prefix"]) for loss in (ours, theirs))
+        assert_same([ours], [theirs])
+        assert_same(*gradients)
+    assert len(recorder.inputs) == 2
+
+
+@pytest.mark.parametrize("name", ["t5", "bert"])
+@pytest.mark.parametrize("setting", ["no_graphs", "recompute"])
+def test_a_step_down_from_graphs_keeps_the_dropout(tiny, name, setting):
+    (top, _), (lower, recorder) = graphed(tiny(name, 0.1)), graphed(tiny(name, 0.1), setting=setting)
+    case = Case.of(top)
+    assert_identical(seeded_steps(lower, case), seeded_steps(top, case))
+    assert (recorder.inputs, lower.memory_setting) == ([], setting)
+
+
+def test_rounding_for_graphs_adds_at_most_an_eighth_to_the_packed_tokens():
+    needed = np.arange(32, 8 * 512 + 1)
+    sizes = np.array([batching.PACKED_SIZES.round_up(int(tokens)) for tokens in needed])
+    assert 1 <= (sizes / needed).min() <= (sizes / needed).max() < 1.125
+    assert (sizes / needed).mean() < 1.05
+
+
+def test_rounding_a_length_up_may_pass_an_encoders_last_position(tiny, monkeypatch):
+    monkeypatch.setattr(batching, "ROW_SIZES", batching.AllowedSizes(600, 1))
+    plain, (backbone, _) = backbone_of(tiny("roberta")), graphed(tiny("roberta"))
+    case = Case.of(plain, lengths=(512, 3))
+    assert_same(case.train(backbone), case.train(plain))
+
+
+def test_graphs_are_dropped_all_together_when_there_are_too_many(monkeypatch):
+    monkeypatch.setattr(graphs, "CAPACITY", 2)
+    recorder = Recorder()
+    cache = Graphs(recorder, torch.default_generator)
+    for size in (1, 2, 1, 3, 1, 2):
+        assert cache.run("kind", "sum", lambda x: (x.sum(),), [torch.ones(size)]) == (size,)
+    assert [len(tensor) for (tensor,) in recorder.inputs] == [1, 2, 3, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("kind", "cause"), [(Refusing, "not permitted"), (StaleDropout, "away from"), (NoGradients, "gradient")]
+)
+def test_a_failed_or_wrong_graph_is_logged_once_and_training_goes_on_unchanged(tiny, kind, cause, caplog):
+    (right, _), (backbone, _) = graphed(tiny("t5", 0.1)), graphed(tiny("t5", 0.1), kind=kind)
+    case = Case.of(right)
+    assert_identical(seeded_steps(backbone, case), seeded_steps(right, case))
+    backbone.step_down()
+    case.train(backbone)
+    assert caplog.text.count("without CUDA graphs") == 1
+    assert cause in backbone.graph_check
+
+
+def test_a_diverged_step_is_not_held_against_the_graphs(tiny):
+    backbone, _ = graphed(tiny("t5"))
+    case = Case.of(backbone)
+    assert replace(case, weights=case.weights * torch.nan).train(backbone)[0].isnan()
+    assert not backbone.graph_check
+
+
+@pytest.mark.parametrize("name", ["t5", "bert"])
+def test_every_bias_is_laid_out_as_cudas_fused_attention_needs(tiny, name):
+    backbone, strides = backbone_of(tiny(name)), []
+    for module in backbone.network.modules():
+        if isinstance(module, SelfAttention):
+            module.register_forward_pre_hook(lambda _, inputs: strides.append(inputs[2].bias.stride()))
+    for lengths in [(1,), (8, 3), (5, 23)]:
+        case = Case.of(backbone, lengths=lengths)
+        case.train(backbone), case.choose(backbone), backbone.embed(case.tokens)
+    assert {(*(stride % 8 for stride in outer), last) for *outer, last in strides} == {(0, 0, 0, 1)}
