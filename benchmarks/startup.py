@@ -1,9 +1,9 @@
-"""What a sweep costs besides its training: a tiny one, fresh and then repeated, by each checkout in turn.
+"""What a sweep costs besides its training: the wall time of a tiny one, fresh and then repeated.
 
-    git worktree add ../first-release 2f2ede7
-    python -m benchmarks.startup ../first-release [--rounds N]
+    python -m benchmarks.startup [OTHER_CHECKOUT] [--rounds N]
 
-Both run the same sweep file, with this environment's libraries, on a private Ray with one worker.
+Another checkout runs the same sweep file, with this environment's libraries, on a private Ray with one
+worker.
 """
 
 import argparse
