@@ -64,9 +64,7 @@ class Labels:
         self._shared = next((n for n, column in enumerate(columns) if len({*column}) > 1), 0)
         self._stem = self._tensor(labels[0][: self._shared])
         self._classes = self._tensor([filled.index(label) for label in distinct])  # of twins, the first
-        self._columns = [
-            self._tensor(column).unique(return_inverse=True) for column in columns[self._shared :]
-        ]
+        self._columns = [self._distinct_tokens(column) for column in columns[self._shared :]]
 
     def choose_greedily(self, decoding: Decoding) -> tuple[Tensor, Tensor]:
         """Each row takes its likeliest token among those of the labels that are still open to it."""
@@ -104,6 +102,12 @@ class Labels:
                 score = score + later.gather(2, tokens[:, 1:, None]).sum((1, 2))
             scores.append(score)
         return best_class(torch.stack(scores, 1))
+
+    def _distinct_tokens(self, column: Sequence[int]) -> tuple[Tensor, Tensor]:
+        """Also each label's place among them. `torch.unique` waits for a GPU, and fails on `meta`."""
+        tokens = sorted(set(column))
+        places = {token: place for place, token in enumerate(tokens)}
+        return self._tensor(tokens), self._tensor([places[token] for token in column])
 
     def _tensor(self, numbers: Sequence[int]) -> Tensor:
         return torch.tensor(numbers, dtype=torch.long, device=self._device)
