@@ -44,11 +44,10 @@ def main() -> None:
             "params": {"prefix_length": 10, "epochs": 4},
         }
         prepared = prepare(validate(fields), search=False)
-        splits = {rows.digest: rows for task in prepared.tasks.values() for rows in task.splits}
         setup = RunnerSetup(
             prepared.model, "cuda" if torch.cuda.is_available() else "cpu", torch.get_num_threads()
         )
-        runner = JobRunner(setup, Store(Folder.at(scratch).child("stages")), splits.__getitem__)
+        runner = JobRunner(setup, Store(Folder.at(scratch).child("stages")), prepared.splits.__getitem__)
         params, names = prepared.plan.given("mocl"), list(tasks)
         runner.run(prepared.plan.chain("mocl", names[-1:], 0, params).job(0, {}), Unwatched())  # warms up
         chain, stages = prepared.plan.chain("mocl", names, 0, params), dict[int, Stage]()

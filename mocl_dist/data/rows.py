@@ -7,6 +7,9 @@ import numpy as np
 
 from mocl_dist.data.tokens import Tokens
 
+# A task's name and a digest of rows. Two tasks may share a digest and number their classes differently.
+SplitId = tuple[str, str]
+
 
 @dataclass(frozen=True)
 class TaskInfo:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from mocl_dist.backbones.execution.nvidia import cuda_problem
-from mocl_dist.data.rows import Rows
+from mocl_dist.data.rows import Rows, SplitId
 from mocl_dist.errors import InputError, WorkError
 from mocl_dist.runs.jobs import Job, RunnerSetup, Watcher
 from mocl_dist.store import Folder, Record, Store
@@ -56,7 +56,7 @@ def require_device(device: str) -> None:
         raise InputError(f"workers.device: {problem}. To train on the CPU instead, set workers.device=cpu")
 
 
-def open_job_runner(setup: RunnerSetup, store: Store, find_rows: Callable[[str], Rows]) -> Runner:
+def open_job_runner(setup: RunnerSetup, store: Store, find_rows: Callable[[SplitId], Rows]) -> Runner:
     require_device(setup.device)
     from mocl_dist.runs.runner import JobRunner
 
@@ -70,5 +70,5 @@ class WorkerContext:
     setup: RunnerSetup
     store: Store
     shared_file: SharedFile
-    rows: dict[str, Any]  # by digest, a reference to the task's {digest: Rows} in the object store
-    open_runner: Callable[[RunnerSetup, Store, Callable[[str], Rows]], Runner] = open_job_runner
+    rows: dict[str, Any]  # by task, a reference to its {digest: Rows} in the object store
+    open_runner: Callable[[RunnerSetup, Store, Callable[[SplitId], Rows]], Runner] = open_job_runner

@@ -1,7 +1,7 @@
 """The driver's handle on the coordinator."""
 
 import secrets
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -66,13 +66,9 @@ def _lost(error: BaseException) -> WorkError:
     return WorkError(f"a process beside the driver was lost, and the same command resumes: {brief(error)}")
 
 
-def share_rows(tasks: Iterable[Iterable[Rows]]) -> dict[str, Any]:
+def share_rows(tasks: Mapping[str, Iterable[Rows]]) -> dict[str, Any]:
     """One object for each task: its splits share their tokens, so it holds them once."""
-    references: dict[str, Any] = {}
-    for task in tasks:
-        rows = {each.digest: each for each in task}
-        references |= dict.fromkeys(rows, ray.put(rows))
-    return references
+    return {name: ray.put({each.digest: each for each in splits}) for name, splits in tasks.items()}
 
 
 @contextmanager

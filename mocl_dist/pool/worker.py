@@ -11,6 +11,7 @@ from typing import Any
 
 import ray
 
+from mocl_dist.data.rows import Rows, SplitId
 from mocl_dist.errors import AbandonedError, CrashedError, InputError, WorkError, brief
 from mocl_dist.learning.config import Epoch
 from mocl_dist.pool.context import WorkerContext, require_shared
@@ -35,11 +36,16 @@ class Worker:
     def prepare(self) -> None:
         require_shared(self.context.shared_file)
         fetch: Any = cache(ray.get)  # the arrays stay in the node's shared memory
+
+        def find_rows(split: SplitId) -> Rows:
+            task, digest = split
+            return fetch(self.context.rows[task])[digest]
+
         with self._keeping_traceback("a worker could not start", f"start-on-{self.host}"):
             self.runner = self.context.open_runner(
                 self.context.setup,
                 self.context.store,
-                lambda digest: fetch(self.context.rows[digest])[digest],
+                find_rows,
             )
 
     def ping(self) -> None:

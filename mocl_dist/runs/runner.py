@@ -14,7 +14,7 @@ import torch
 
 from mocl_dist.backbones.execution.memory import is_out_of_memory
 from mocl_dist.backbones.loading import load_backbone
-from mocl_dist.data.rows import Rows
+from mocl_dist.data.rows import Rows, SplitId
 from mocl_dist.errors import AbandonedError
 from mocl_dist.learning.gaussian import statistics_of
 from mocl_dist.learning.inputs import Examples, Inputs
@@ -36,7 +36,7 @@ EMBEDDING_CACHE_BYTES = 2**30
 class JobRunner:
     """A job gets its own copy of the cached rows, tensors and configs, which a plugin may edit in place."""
 
-    def __init__(self, setup: RunnerSetup, store: Store, find_rows: Callable[[str], Rows]) -> None:
+    def __init__(self, setup: RunnerSetup, store: Store, find_rows: Callable[[SplitId], Rows]) -> None:
         torch.set_num_threads(setup.threads)
         self.setup, self.store, self.find_rows = setup, store, find_rows
         self.backbone = load_backbone(
@@ -200,7 +200,7 @@ class JobRunner:
         return replace(weights, statistics=OnDemand(read_statistics))
 
     def _examples(self, spec: StageSpec, digest: str) -> Examples:
-        rows = self.find_rows(digest)
+        rows = self.find_rows((spec.config.task.name, digest))
         own = deepcopy(rows)
         return Examples(spec.config.task, own, Inputs(own.tokens, lambda: self._embeddings_of(rows).clone()))
 

@@ -10,7 +10,7 @@ from mocl_dist.errors import StorageError
 from mocl_dist.runs.jobs import StageJob
 from mocl_dist.runs.runner import JobRunner
 from tests.support.commands import rows, summary
-from tests.support.tasks import write_sweep
+from tests.support.tasks import write_sweep, write_task
 
 SEARCH = {"trials": 2, "space": {"lr": [0.01, 0.1]}}
 
@@ -70,3 +70,14 @@ def test_the_reason_why_cuda_is_unavailable_reaches_the_user(file, tmp_path, mon
     with pytest.raises(InputError, match=r"too old \(found version 12040\).*CUDA 12 build"):
         run_sweep(file, ["workers.device=cuda"], out=tmp_path, workers=0)
     assert not rows(tmp_path / "tiny", "trials")
+
+
+def test_two_tasks_on_the_same_rows_keep_their_own_order_of_classes(bert_folder, tmp_path):
+    file = write_sweep(tmp_path, bert_folder, methods=["per_task"], data={})
+    source = {"train": "moods.csv", "validation": "moods_dev.csv", "test": "moods_test.csv"}
+    write_task(tmp_path / "moods_dev.csv", "moods", 6, seed=2)
+    orders = {"one": ["good", "bad"], "two": ["bad", "good"]}
+    tasks = {name: source | {"labels": {each: each for each in order}} for name, order in orders.items()}
+    overrides = {"tasks": tasks | dict.fromkeys(["animals", "colours", "moods"])}
+    scores = run_sweep(file, overrides, data_dir=tmp_path, out=tmp_path, workers=0)["scores"]
+    assert len(scores) == 3 and min(scores["value"].to_pylist()) >= 0.8

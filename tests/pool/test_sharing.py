@@ -34,7 +34,7 @@ def test_115_000_rows_are_tokenized_once_and_reach_a_worker_without_copies(
     assert len(pickle.dumps(specs[0])) < 1000  # all that travels for a stage
 
     def look(worker):
-        found = [worker.runner(spec.train) for spec in specs * 2]
+        found = [worker.runner((spec.config.task.name, spec.train)) for spec in specs * 2]
         return {(len(rows), rows.tokens.ids.ctypes.data, rows.tokens.ids.flags.writeable) for rows in found}
 
     (out := Folder.at(tmp_path)).write("shared", b"shared")

@@ -20,9 +20,8 @@ class Inline:
     def __init__(self, file, out, *overrides, **setup):
         self.prepared = prepare(load_sweep(file, overrides), search=True)
         self.plan, self.store = self.prepared.plan, Store(Folder.at(out).child("stages"))
-        self.rows = {each.digest: each for task in self.prepared.tasks.values() for each in task.splits}
         setup = RunnerSetup(self.prepared.model, plugins=self.plan.registry.plugins, **setup)
-        self.runner = JobRunner(setup, self.store, self.rows.__getitem__)
+        self.runner = JobRunner(setup, self.store, self.prepared.splits.__getitem__)
 
     def run(self, job, watcher=None):
         return self.runner.run(job, watcher or Unwatched())

@@ -91,8 +91,7 @@ def _try_nodes(
             if facts.device and not facts.failures:
                 kinds.setdefault(facts.device, node)
 
-        splits = [rows for task in prepared.tasks.values() for rows in task.splits]
-        sample, timings = take_sample(prepared.plan.given_runs(), splits, resources.device), []
+        sample, timings = take_sample(prepared.plan.given_runs(), prepared.splits, resources.device), []
         for node, timing in _ask(list(kinds.values()), failures, "time", sample):
             if isinstance(timing, str):
                 failures.append(f"{node.name}: {timing}")

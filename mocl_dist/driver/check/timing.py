@@ -2,12 +2,12 @@
 
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from mocl_dist.data.rows import Rows
+from mocl_dist.data.rows import Rows, SplitId
 from mocl_dist.driver.planning.estimate import Rates, count_tokens
 from mocl_dist.learning.config import Epoch
 from mocl_dist.runs.facts import ScoreFacts, StageFacts
@@ -24,7 +24,7 @@ SIZES = {"cpu": (3, 1, 48), "cuda": (16, 2, 2048)}
 @dataclass(frozen=True)
 class TimingSample:
     runs: list[Run]  # one for each method
-    rows: dict[str, Rows]  # by the digest of the split that they stand for
+    rows: dict[SplitId, Rows]  # by the split that they stand for
 
 
 @dataclass
@@ -54,7 +54,7 @@ class Timing:
         return Rates(*(pace.seconds / pace.tokens for pace in (self.training, self.scoring)))
 
 
-def take_sample(runs: Sequence[Run], splits: Sequence[Rows], device: str) -> TimingSample:
+def take_sample(runs: Sequence[Run], splits: Mapping[SplitId, Rows], device: str) -> TimingSample:
     batches, epochs, test_rows = SIZES[device]
     firsts = [run for run in runs if (run.order, run.seed) == (runs[0].order, runs[0].seed)]
     # With one validation row, an epoch's time is training's.
@@ -70,7 +70,11 @@ def take_sample(runs: Sequence[Run], splits: Sequence[Rows], device: str) -> Tim
         shortened.append(replace(run, chain=replace(run.chain, specs=specs)))
     return TimingSample(
         shortened,
-        {each.digest: _spread(each, counts[each.digest]) for each in splits if each.digest in counts},
+        {
+            split: _spread(rows, counts[rows.digest])
+            for split, rows in splits.items()
+            if rows.digest in counts
+        },
     )
 
 
@@ -92,16 +96,17 @@ def time_sample(setup: RunnerSetup, sample: TimingSample) -> Timing:
             for index, spec in enumerate(run.chain.specs):
                 if timing.stages and time.monotonic() > deadline:
                     break
+                task = spec.config.task.name
                 record = second_run(run.chain.job(index, stages))
                 stages[index], facts = Stage(spec, record), StageFacts.of(record)
                 if not (index and run.chain.traits.keeps_old_data):  # only the method knows how many it read
                     fastest = min(epoch.seconds for epoch in facts.epochs)
-                    timing.training.add(sample.rows[spec.train], fastest)
+                    timing.training.add(sample.rows[task, spec.train], fastest)
                 timing.stages += 1
                 timing.memory_settings.append(facts.memory_setting)
                 timing.peak_memory_bytes = max(timing.peak_memory_bytes, facts.peak_memory_bytes)
                 job = run.known_jobs(index, stages)[index]
-                timing.scoring.add(sample.rows[job.test], ScoreFacts.of(second_run(job)).seconds)
+                timing.scoring.add(sample.rows[task, job.test], ScoreFacts.of(second_run(job)).seconds)
         timing.graph_check = runner.backbone.graph_check
         return timing
 

@@ -16,6 +16,7 @@ from mocl_dist.backbones.sources.identity import (
 )
 from mocl_dist.data.kinds import kind_of
 from mocl_dist.data.prepare import PreparedTask, prepare_task
+from mocl_dist.data.rows import Rows, SplitId
 from mocl_dist.data.showing import LEGEND, show_rows
 from mocl_dist.data.tasks import load_task
 from mocl_dist.errors import InputError
@@ -89,17 +90,20 @@ class Prepared:
             plugins=self.plan.registry.plugins,
         )
 
+    @property
+    def splits(self) -> dict[SplitId, Rows]:
+        return {(name, rows.digest): rows for name, task in self.tasks.items() for rows in task.splits}
+
     def context(self, resources: WorkerResources, store: Store, shared_file: SharedFile) -> WorkerContext:
         """Puts the rows into Ray's object store."""
         from mocl_dist.pool.handle import share_rows
 
-        rows = share_rows(task.splits for task in self.tasks.values())
+        rows = share_rows({name: task.splits for name, task in self.tasks.items()})
         return WorkerContext(self.runner_setup(resources), store, shared_file, rows)
 
     def executor(self, resources: WorkerResources, store: Store) -> InProcess:
-        rows = {each.digest: each for task in self.tasks.values() for each in task.splits}
         return InProcess(
-            store, partial(open_job_runner, self.runner_setup(resources), store, rows.__getitem__)
+            store, partial(open_job_runner, self.runner_setup(resources), store, self.splits.__getitem__)
         )
 
     def describe(self, resources: WorkerResources) -> str:

@@ -55,8 +55,8 @@ def test_a_sound_sweep_passes_with_its_time_and_leaves_nothing_behind(check, tmp
 def test_the_sample_is_real_rows_of_typical_length(file):
     prepared = prepare(load_sweep(file, ["params.batch_size=4", "seeds=[0, 1]"]), search=False)
     task = prepared.tasks["animals"]
-    sample = take_sample(prepared.plan.given_runs(), task.splits, "cpu")
-    whole, part = task.train[0], sample.rows[task.train[0].digest]
+    sample = take_sample(prepared.plan.given_runs(), prepared.splits, "cpu")
+    whole, part = task.train[0], sample.rows["animals", task.train[0].digest]
     assert len(sample.runs) == 1 and (len(whole), len(part)) == (24, 12)
     assert {*zip(part.tokens.starts, part.labels, strict=True)} < {
         *zip(whole.tokens.starts, whole.labels, strict=True)
@@ -78,9 +78,8 @@ def test_capturing_graphs_does_not_count_against_the_training_rate(file, monkeyp
         batching, "PACKED_SIZES", batching.AllowedSizes(1, 1024)
     )  # many shapes, as real rows have
     prepared, resources = prepare(load_sweep(file, ["params.batch_size=4"]), search=False).in_this_process()
-    splits = [rows for task in prepared.tasks.values() for rows in task.splits]
     timing = time_sample(
-        prepared.runner_setup(resources), take_sample(prepared.plan.given_runs(), splits, "cpu")
+        prepared.runner_setup(resources), take_sample(prepared.plan.given_runs(), prepared.splits, "cpu")
     )
     assert len(captured) > timing.stages
     assert 0 < timing.training.seconds < 3600
