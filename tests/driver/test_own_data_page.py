@@ -3,10 +3,13 @@
 import csv
 import re
 import shlex
+from functools import partial
 
 import pyarrow.parquet as pq
+import yaml
 
-from mocl_dist import Learner
+import mocl_dist
+from mocl_dist import Learner, run_sweep
 from tests.support.commands import ROOT, mocl
 from tests.support.tasks import write_task
 
@@ -43,7 +46,13 @@ def test_the_page_leads_from_three_files_to_a_model_with_a_fourth_task(
                 "--workers=0",
             ]
         mocl(capsys, *arguments)
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
+    shown = yaml.safe_load(re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1])
+    assert shown["tasks"].items() <= yaml.safe_load((tmp_path / "mine.yaml").read_text())["tasks"].items()
+    tiny = {"backbone.model": str(bert_folder), "params.epochs": 1}
+    monkeypatch.setattr(mocl_dist, "run_sweep", partial(run_sweep, overrides=tiny, workers=0))
+    names = {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
+    assert set(names["tables"]["scores"]["task"].to_pylist()) == {"reviews"}
     labelled = pq.read_table("labelled.parquet").to_pylist()
     assert sum(row["task"] == "tickets" and row["prediction"] == row["department"] for row in labelled) >= 60
     assert Learner.load("model3").tasks == ["tickets", "reviews", "headlines", "urgency"]
