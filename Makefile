@@ -8,7 +8,7 @@ INSTALL := pip install -q -c constraints.txt $(MOCL_DIST_TORCH_INDEX:%=--extra-i
 # Starts a recipe that has a folder outside the checkout, $$scratch, until it ends.
 IN_SCRATCH := set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT
 
-.PHONY: demo test test-slow test-all test-pretrained test-slurm test-kubernetes test-wheel test-lowest lint
+.PHONY: demo test test-slow test-all test-pretrained test-slurm test-kubernetes test-wheel test-lowest lint docs
 
 demo: .venv/installed
 	$(BIN)/mocl-dist sweep demo
@@ -53,6 +53,11 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# It starts afresh, since an incremental build would miss a link that an edit of another page broke.
+docs: .venv/installed-dev
+	rm -rf site
+	$(BIN)/sphinx-build -q --fail-on-warning --conf-dir docs . site
 
 $(BIN)/pip:
 	@$(PYTHON) -I mocl_dist/systems.py

@@ -8,13 +8,13 @@ from mocl_dist.commands.arguments import SweepFolder
 
 def export(
     folder: SweepFolder,
-    model_dir: Annotated[Path, Argument(help="A new folder.")],
-    method: Annotated[str | None, Option(help="Default: the first.")] = None,
+    model_dir: Annotated[Path, Argument(help="The new folder to write.")],
+    method: Annotated[str | None, Option(help="The run's method. Default: the first.")] = None,
     config: Annotated[str | None, Option(help="given or tuned. Default: tuned, if there is one.")] = None,
-    order: Annotated[int | None, Option(help="From 1. Default: the first.")] = None,
-    seed: Annotated[int | None, Option(help="Default: the first.")] = None,
+    order: Annotated[int | None, Option(help="The order's number, from 1. Default: the first.")] = None,
+    seed: Annotated[int | None, Option(help="The run's seed. Default: the first.")] = None,
     variant: Annotated[
-        str | None, Option(help="Its name, or parts of it such as module=lora. Default: the first.")
+        str | None, Option(help="The variant's name, or a part such as module=lora. Default: the first.")
     ] = None,
 ) -> None:
     """Save one run as a small model folder."""

@@ -9,7 +9,9 @@ from mocl_dist.commands.arguments import Overrides, SweepFile
 def fetch(
     name_or_file: SweepFile,
     overrides: Overrides = None,
-    data_dir: Annotated[Path | None, Option(help="The data is here, so only the model is needed.")] = None,
+    data_dir: Annotated[
+        Path | None, Option(help="The data is in this folder, so fetch only the model.")
+    ] = None,
 ) -> None:
     """Download a sweep's model and data into the caches under HF_HOME, for nodes that are offline."""
     from mocl_dist.backbones.sources.identity import fetch_files, identify, load_tokenizer

@@ -7,9 +7,10 @@ from mocl_dist.errors import InputError
 
 def gc(
     out: Annotated[
-        str | None, Argument(metavar="[OUT]", help="Default: $MOCL_DIST_OUT, or ./results.")
+        str | None,
+        Argument(metavar="[OUT]", help="The output folder. Default: $MOCL_DIST_OUT, or ./results."),
     ] = None,
-    delete: Annotated[bool, Option("--delete", help="Delete them too.")] = False,
+    delete: Annotated[bool, Option("--delete", help="Delete them as well as listing them.")] = False,
     shared_with: Annotated[
         list[str] | None,
         Option(metavar="FOLDER", help="Another results folder that uses this store. Name every one."),

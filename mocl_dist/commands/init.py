@@ -11,7 +11,7 @@ from mocl_dist.errors import InputError
 def init(
     files: Annotated[list[Path], Argument(metavar="FILE...", help="Your data files.")],
     output: Annotated[Path, Option(help="The sweep file to write.")] = Path("sweep.yaml"),
-    encoding: Annotated[str, Option(help="Of all the CSV and JSON files.")] = "utf-8",
+    encoding: Annotated[str, Option(help="The encoding of the CSV and JSON files.")] = "utf-8",
 ) -> None:
     """Write a commented sweep file from your data files."""
     from mocl_dist.data.scaffold import scaffold

@@ -11,13 +11,15 @@ from mocl_dist.errors import InputError
 def learn(
     model_dir: ModelFolder,
     task: Annotated[str, Option(help="The new task's name.")],
-    train: Annotated[Path, Option(help="Its labelled rows.")],
+    train: Annotated[Path, Option(help="The file with its labelled rows.")],
     text: Annotated[list[str], Option(metavar="COLUMN...", help="The columns that the model reads.")],
-    output: Annotated[Path, Option(help="A new folder.")],
-    label: Annotated[str | None, Option(metavar="COLUMN", help="The column of the classes.")] = None,
-    target: Annotated[str | None, Option(metavar="COLUMN", help="Or that of the text to generate.")] = None,
+    output: Annotated[Path, Option(help="The new folder to write.")],
+    label: Annotated[str | None, Option(metavar="COLUMN", help="The column that holds the labels.")] = None,
+    target: Annotated[
+        str | None, Option(metavar="COLUMN", help="In place of --label: the column of the text to generate.")
+    ] = None,
     settings: Annotated[
-        list[str] | None, Argument(metavar="[KEY=VALUE]...", help="As lr=0.02 epochs=10.")
+        list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Settings, such as lr=0.02 epochs=10.")
     ] = None,
     backbone: MovedBackbone = None,
     plugin: Plugins = None,

@@ -9,21 +9,23 @@ from mocl_dist.commands.arguments import ModelFolder, MovedBackbone, Plugins
 def predict(
     model_dir: ModelFolder,
     file: Annotated[Path, Argument(help="The rows to label.")],
-    output: Annotated[Path, Option(help="A .parquet, .csv or .jsonl file.")],
-    task: Annotated[str | None, Option(help="Default: inferred for each row.")] = None,
-    text: Annotated[list[str] | None, Option(metavar="COLUMN...", help="Default: the task's own.")] = None,
+    output: Annotated[Path, Option(help="The .parquet, .csv or .jsonl file to write.")],
+    task: Annotated[str | None, Option(help="The rows' task. Default: inferred for each row.")] = None,
+    text: Annotated[
+        list[str] | None, Option(metavar="COLUMN...", help="The columns to read. Default: the task's own.")
+    ] = None,
     columns: Annotated[
         list[str] | None, Option(metavar="NAME...", help="The columns of a FILE that has no header.")
     ] = None,
     router: Annotated[str, Option(help="How to infer the task: gaussian, key or blend.")] = "gaussian",
-    encoding: Annotated[str, Option(help="Of FILE.")] = "utf-8",
+    encoding: Annotated[str, Option(help="The encoding of FILE.")] = "utf-8",
     verbatim: Annotated[
         bool, Option("--verbatim", help="In a CSV, do not escape what a spreadsheet would run.")
     ] = False,
     backbone: MovedBackbone = None,
     plugin: Plugins = None,
 ) -> None:
-    """Label a file, or answer its rows: its rows and columns, plus prediction, task and confidence."""
+    """Predict for each row of a file, and add the columns prediction, task and confidence."""
     from mocl_dist.commands.predicting import label_file
 
     rows = label_file(

@@ -20,18 +20,22 @@ def report(
     format: Annotated[
         Format | None,
         Option(
-            help="html writes the page; the others print its tables. By default, as --output's name ends."
+            help="html writes the page; markdown, latex and csv print its tables. "
+            "Default: the format that the ending of --output names."
         ),
     ] = None,
     table: Annotated[
-        str | None, Option(metavar="NAME", help="Only this table, such as main; in LaTeX by default.")
+        str | None, Option(metavar="NAME", help="Write only this table, such as main; in LaTeX by default.")
     ] = None,
     figures: Annotated[
-        str | None, Option(metavar="DIR", help="Write every chart there, as PDF and SVG.")
+        str | None, Option(metavar="DIR", help="Write every chart to this folder, as PDF and SVG.")
     ] = None,
     output: Annotated[
         Path | None,
-        Option(metavar="FILE", help=f"In place of OUT/NAME/report.html, ./{COMPARISON} or the terminal."),
+        Option(
+            metavar="FILE",
+            help=f"Write here, and not to OUT/NAME/report.html, ./{COMPARISON} or the terminal.",
+        ),
     ] = None,
 ) -> None:
     """Rebuild the report from the tables, also of an unfinished sweep, or compare sweeps."""

@@ -4,7 +4,7 @@ from mocl_dist.commands.arguments import SweepFolder
 
 
 def status(folder: SweepFolder) -> None:
-    """Show how far a running or dead sweep is."""
+    """Show the progress of a sweep, whether it is running or has stopped."""
     from mocl_dist.driver.console import duration
     from mocl_dist.driver.output.lease import Heartbeat
     from mocl_dist.results.files import MANIFEST, read_manifest, read_tables

@@ -41,7 +41,10 @@ PREDICTED = ["prediction", "task", "confidence"]
 
 
 class Learner:
-    """Get one from `Learner.load`."""
+    """An exported model, which predicts and can learn more tasks. Get one from `Learner.load`.
+
+    It works in the calling process, without Ray.
+    """
 
     def __init__(
         self,
@@ -64,9 +67,16 @@ class Learner:
         backbone: str | None = None,
         plugins: Sequence[str | os.PathLike[str]] = (),
     ) -> Self:
-        """Loads an export, onto a GPU if there is one.
+        """Loads a folder that `mocl-dist export` or `save` wrote. It runs no code from that folder.
 
-        `backbone` says where its model is, if that moved. `plugins` are the files or modules that it needs.
+        Args:
+            path: The export's folder.
+            device: "cpu" or "cuda". By default, it uses a GPU if there is one.
+            backbone: The backbone's folder or hub id, if it has moved since the export was written.
+            plugins: The plugins that the export needs, as files or as names of installed modules.
+
+        Raises:
+            InputError: The export is damaged, or its backbone, a plugin or the device is not available.
         """
         folder = Path(path).expanduser()
         export, weights = read_export(folder)
@@ -84,7 +94,7 @@ class Learner:
 
     @property
     def tasks(self) -> list[str]:
-        """In the order they were learnt."""
+        """The names of the tasks, in the order in which they were learnt."""
         return [stage.config.task.name for stage in self._stages]
 
     def predict(
@@ -95,10 +105,17 @@ class Learner:
         text: Sequence[str] | None = None,
         router: str = "gaussian",
     ) -> pa.Table:
-        """A row of `prediction`, `task` and `confidence` for each of `texts`, in order.
+        """Predicts a label, or generates a text, for each row.
 
-        `texts` is strings, dicts, or an Arrow or pandas table; `text` names the columns to read if they are
-        not the task's own. Without a `task`, the `router` infers it for each row.
+        Args:
+            texts: The rows: a list of strings, a list of dicts, or an Arrow or pandas table.
+            task: The task that all the rows belong to. By default, it is inferred for each row.
+            text: The columns to read. By default, those that the task was trained on.
+            router: How the task is inferred: "gaussian", "key", a plugin's router, or "blend" for MoCL.
+
+        Returns:
+            An Arrow table with the columns `prediction`, `task` and `confidence`, and a row for each of
+            `texts`, in order. A row with no text gets nulls.
         """
         if task is not None and task not in self.tasks:
             raise InputError(f'task: the model has no "{task}"; {nearest(task, self.tasks)}')
@@ -119,10 +136,21 @@ class Learner:
     def learn(
         self, task: str, train: Any, *, text: Sequence[str], label: str | None = None, **settings: Any
     ) -> Self:
-        """Adds a task, with no old data, and returns this learner. `save` keeps it.
+        """Trains one more task, without the earlier tasks' data. Call `save` to keep the result.
 
-        `train` is a file, a pandas or Arrow table, or a `datasets.Dataset`. `settings` are fields of a sweep
-        file's `params`, `data` or task: `lr=0.02, validation="dev.csv"`, or `target=` in place of `label`.
+        Args:
+            task: The new task's name.
+            train: Its rows: a file, a pandas or Arrow table, or a `datasets.Dataset`.
+            text: The columns that the model reads.
+            label: The column that holds the labels. For a generative task, give `target=` instead.
+            **settings: Any field of a sweep file's `params`, of its `data` or of a task, such as `lr=0.02`
+                or `validation="dev.csv"`. The defaults are the `params` that the sweep gave to all tasks.
+
+        Returns:
+            This learner, which now has the task.
+
+        Raises:
+            InputError: The name is taken, a setting or the data is wrong, or the method needs old data.
         """
         if self._fell_back_to_cpu and count_nvidia_gpus() and (problem := cuda_problem()):
             raise InputError(
@@ -187,7 +215,11 @@ class Learner:
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes an export into a new folder."""
+        """Writes the model as an export, which `Learner.load` and the commands can read.
+
+        Args:
+            path: A new folder.
+        """
         write_export(Path(path).expanduser(), self._export, [stage.to_bytes() for stage in self._stages])
 
     def _predict(

@@ -12,24 +12,56 @@ from mocl_dist.registry import Component, register
 
 
 class Metric(Component, ABC):
-    """Higher is better. It chooses the epoch and the trial too."""
+    """Scores a task's predictions from 0 to 1, and higher is better.
+
+    The same metric gives the test scores, and chooses the best epoch and the best trial.
+
+    Attributes:
+        generative: Whether it scores generated text. Each label is then a tuple of reference texts.
+    """
 
     role = "metric"
-    generative: ClassVar[bool] = False  # for tasks with a `target`; each label is then a tuple of references
+    generative: ClassVar[bool] = False
 
     @abstractmethod
     def score(self, labels: np.ndarray, predictions: np.ndarray) -> float:
-        """Both hold one class name or text for each row."""
+        """Scores the predictions for some rows.
+
+        Args:
+            labels: An array of [rows] with each row's true class name, or its references.
+            predictions: An array of [rows] with each row's predicted class name, or its generated text.
+
+        Returns:
+            A number from 0 to 1. Anything else is an error.
+        """
 
     def upper_bound(self, labels: np.ndarray, predictions: np.ndarray, scored: np.ndarray) -> float:
-        """The most that the score can be, when only the rows marked in `scored` have their prediction.
+        """The highest score that is still possible when only some rows have been predicted.
 
-        A metric that knows it lets a lost validation end early.
+        If a metric defines this, validation stops as soon as the epoch can no longer beat the best one.
+
+        Args:
+            labels: The labels of all the rows, as in `score`.
+            predictions: An array of [rows], in which only the rows marked in `scored` are filled in.
+            scored: A boolean array of [rows], which is true for the rows that have been predicted.
+
+        Returns:
+            A number that the final score cannot exceed. The default is infinity, which never stops early.
         """
         return float("inf")
 
     def row_scores(self, labels: np.ndarray, predictions: np.ndarray) -> np.ndarray | None:
-        """Where the score is their mean."""
+        """Scores each row by itself, for a metric that is a mean over rows.
+
+        The report uses these scores for the sampling error of the test rows.
+
+        Args:
+            labels: The labels, as in `score`.
+            predictions: The predictions, as in `score`.
+
+        Returns:
+            An array of [rows] whose mean is `score`. The default is None, for a metric that is no such mean.
+        """
         return None
 
 

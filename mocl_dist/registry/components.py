@@ -9,8 +9,16 @@ Role = Literal["method", "router", "module", "metric"]
 
 
 class Component:
+    """The base of every method, router, kind of module and metric.
+
+    Attributes:
+        name: The name that `register` gave it.
+        version: Raise it when what the class computes changes, so that stored results are computed again.
+        Params: An inner subclass of `Parameters` that declares a method's or a kind of module's parameters.
+    """
+
     role: ClassVar[Role]
-    version: ClassVar[int] = 1  # raising it trains the stored stages again
+    version: ClassVar[int] = 1
     Params: ClassVar[type[Parameters]] = Parameters
     # `register` sets these for each class, so that no subclass takes them on by accident.
     name: ClassVar[str]

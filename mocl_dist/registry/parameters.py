@@ -29,9 +29,9 @@ class Range(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    low: float
-    high: float
-    log: bool = False
+    low: float = Field(description="The lower bound.")
+    high: float = Field(description="The upper bound.")
+    log: bool = Field(default=False, description="Whether values are sampled on a logarithmic scale.")
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:

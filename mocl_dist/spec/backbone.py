@@ -11,11 +11,28 @@ from mocl_dist.spec.section import Section
 
 
 class BackboneSpec(Section):
-    model: str = "google-t5/t5-small"  # a hub id or a folder
-    revision: str | None = None
-    max_length: int = Field(default=128, ge=4, le=8192)
-    precision: Literal["auto", "bf16", "fp32"] = "auto"
-    pooling: Literal["mean", "cls", "pooler"] = "mean"  # what an encoder's head reads
+    model: str = Field(
+        default="google-t5/t5-small",
+        description="The model's id on the Hugging Face hub, or its folder. See [Models](models.md).",
+    )
+    revision: str | None = Field(
+        default=None, description="A branch, tag or commit on the hub. By default, the latest is used."
+    )
+    max_length: int = Field(
+        default=128,
+        ge=4,
+        le=8192,
+        description="The maximum length of a prompt, in tokens. A longer one is "
+        "[truncated](prompts.md#truncation).",
+    )
+    precision: Literal["auto", "bf16", "fp32"] = Field(
+        default="auto", description="`auto`, `bf16` or `fp32`. There is no fp16, because T5 overflows in it."
+    )
+    pooling: Literal["mean", "cls", "pooler"] = Field(
+        default="mean",
+        description="What an encoder's classification head reads: the `mean` over the tokens, the `cls` "
+        "token, or the model's pretrained `pooler`.",
+    )
 
     @field_validator("precision", mode="before")
     @classmethod

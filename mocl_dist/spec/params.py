@@ -3,7 +3,7 @@
 from functools import cache
 from typing import Any, Literal
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
 from mocl_dist.registry import BUILT_IN, Parameters, Registry, parameter
 from mocl_dist.registry.parameters import labels
@@ -13,8 +13,17 @@ Settings = dict[str, Any]  # some parameters by name, checked by `OwnParams`
 
 
 class Compose(Section):
-    weights: Literal["softmax", "cosine"] = "softmax"
-    key_init: Literal["uniform", "mean"] = "mean"
+    weights: Literal["softmax", "cosine"] = Field(
+        default="softmax",
+        description="How the cosines between a row and the task keys become the modules' weights. "
+        "`softmax` takes `softmax(8 cos)`, and `cosine` takes the plain cosines, as the paper "
+        "does.",
+    )
+    key_init: Literal["uniform", "mean"] = Field(
+        default="mean",
+        description="How a task key is initialised: at the `mean` of its task's embeddings, or `uniform` "
+        "in [0, 1).",
+    )
 
 
 class Params(Parameters):
@@ -30,11 +39,19 @@ class Params(Parameters):
         ge=0,
         le=1,
     )
-    epochs: int = parameter(40, "The most epochs. The best on validation is kept.", label="Most epochs", gt=0)
-    patience: int = parameter(
-        5, "Training stops after this many epochs without a gain.", label="Patience", gt=0
+    epochs: int = parameter(
+        40,
+        "The maximum number of epochs. The one with the best validation score is kept.",
+        label="Most epochs",
+        gt=0,
     )
-    batch_size: int = parameter(8, "The training rows of one step.", label="Batch size", gt=0)
+    patience: int = parameter(
+        5,
+        "Training stops early after this many epochs without a better validation score.",
+        label="Patience",
+        gt=0,
+    )
+    batch_size: int = parameter(8, "The number of training rows in one step.", label="Batch size", gt=0)
 
     def of_method(self, method: str, registry: Registry) -> Settings:
         return self._declared_by(registry.find("method", method).Params)
@@ -55,8 +72,16 @@ class Params(Parameters):
 
 
 class ParamsSpec(Params):
-    tasks: dict[str, Settings] = {}
-    methods: dict[str, dict[str, Settings]] = {}  # {method: {task: settings}}, which beat `tasks`
+    tasks: dict[str, Settings] = Field(
+        default={},
+        description="Values for single tasks, as `{task: {parameter: value}}`. They override the shared "
+        "values.",
+    )
+    methods: dict[str, dict[str, Settings]] = Field(
+        default={},
+        description="Values for one method on single tasks, as `{method: {task: {parameter: value}}}`. "
+        "They override `tasks`.",
+    )
 
     def for_all_tasks(self) -> Params:
         return Params(**self.model_dump(exclude={"tasks", "methods"}))

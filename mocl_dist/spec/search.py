@@ -32,8 +32,16 @@ class Dimensions(Section):
 
 
 class Space(Dimensions):
-    tasks: dict[str, Dimensions] = {}
-    methods: dict[str, dict[str, Dimensions]] = {}  # {method: {task: dimensions}}, which beat `tasks`
+    tasks: dict[str, Dimensions] = Field(
+        default={},
+        description="Spaces for single tasks, as `{task: {parameter: list or range}}`. They override the "
+        "shared ones, and an empty list leaves a parameter out.",
+    )
+    methods: dict[str, dict[str, Dimensions]] = Field(
+        default={},
+        description="Spaces for one method on single tasks, as `{method: {task: {parameter: list or "
+        "range}}}`. They override `tasks`.",
+    )
 
     def stated_for(self, task: str, method: str) -> dict[str, Values]:
         own = self.methods.get(method, {}).get(task, Dimensions())
@@ -50,20 +58,57 @@ class Space(Dimensions):
 
 
 class SearchSpec(Section):
-    strategy: Literal["stream", "joint"] = "stream"
-    # What judges a trial of a method that forgets. Only "all_tasks" sees forgetting, and it reads old rows.
-    objective: Literal["new_task", "all_tasks"] = "all_tasks"
-    sampler: Literal["tpe", "random", "grid"] = "tpe"
-    sampler_seed: Seed = 0
-    trials: int = Field(default=16, ge=1, le=100_000)  # for each study
-    seconds: PositiveFloat | None = None  # for each study: no trial starts later
-    concurrency: PositiveInt | None = None
-    prune: bool = True
-    method: Annotated[list[str], OneOrMore] = []  # by default, all of `methods`
-    seeds: Annotated[list[Seed], OneOrMore] = Field(default=[1000], min_length=1)
-    validation_per_class: PositiveInt | None = None
-    default_ranges: bool | None = None  # whether the declared ranges join `space`; by default, if it is empty
-    space: Space = Space()
+    strategy: Literal["stream", "joint"] = Field(
+        default="stream",
+        description="`stream` runs a study for each task as it arrives. `joint` runs one study over all "
+        "the tasks, in hindsight.",
+    )
+    objective: Literal["new_task", "all_tasks"] = Field(
+        default="all_tasks",
+        description="How a trial of a method that forgets is scored. `all_tasks` uses the validation rows "
+        "of every task so far, and `new_task` uses only those of the new task.",
+    )
+    sampler: Literal["tpe", "random", "grid"] = Field(
+        default="tpe",
+        description="`tpe`, `random` or `grid`. A grid needs a list of values for every searched parameter.",
+    )
+    sampler_seed: Seed = Field(default=0, description="The seed of the sampler's suggestions.")
+    trials: int = Field(
+        default=16,
+        ge=1,
+        le=100_000,
+        description="The total number of trials in each study. Raise it to extend a search.",
+    )
+    seconds: PositiveFloat | None = Field(
+        default=None, description="A time limit for each study, after which no new trial starts."
+    )
+    concurrency: PositiveInt | None = Field(
+        default=None,
+        description="How many trials of a study run at once. By default it is chosen automatically.",
+    )
+    prune: bool = Field(default=True, description="Whether unpromising trials are stopped early.")
+    method: Annotated[list[str], OneOrMore] = Field(
+        default=[],
+        description="The methods to tune; by default, all of `methods`. The others borrow the winners, "
+        "and the report warns that the tuning was unequal.",
+    )
+    seeds: Annotated[list[Seed], OneOrMore] = Field(
+        default=[1000],
+        min_length=1,
+        description="The seeds that trials are trained with. They must not overlap the top-level `seeds`.",
+    )
+    validation_per_class: PositiveInt | None = Field(
+        default=None,
+        description="A further limit on the validation rows of each class, which applies only to trials.",
+    )
+    default_ranges: bool | None = Field(
+        default=None,
+        description="Whether to also search the [default range](#params) of each parameter that `space` "
+        "does not name. By default this is true only if `space` is empty.",
+    )
+    space: Space = Field(
+        default=Space(), description="The parameters to search. See [search.space](#searchspace)."
+    )
 
 
 def describe_space(spaces: Iterable[Mapping[str, Values]]) -> str:

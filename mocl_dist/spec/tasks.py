@@ -68,20 +68,50 @@ class InMemory:
 class Source(Section):
     """Where a task's rows are, and how they are laid out."""
 
-    hub: str | None = None  # a data set's id; `train`, `validation` and `test` then name its splits
-    hub_config: str | None = None
-    # A file, a folder saved by `datasets`, {column: file} for files that hold one value a line, or a table.
-    train: str | dict[str, str] | InMemory | None = None
-    validation: str | dict[str, str] | InMemory | None = None
-    test: str | dict[str, str] | InMemory | None = None
-    columns: list[str] | None = Field(default=None, min_length=1)  # the columns of a file that has no header
-    encoding: str = "utf-8"
-    # {name shown to the model: column}; a list shows each column under its own name.
-    text: dict[str, str] = {"text": "text"}
-    label: str = "label"
-    target: str | None = None  # in place of `label`: the column of text to generate, or of lists of such
-    labels: dict[str, str] | None = None  # {value in the file: class name}, for every value
-    where: dict[str, str | list[str]] = {}  # keep only the rows that hold this value, or one of these
+    hub: str | None = Field(default=None, description="The id of a data set on the Hugging Face hub.")
+    hub_config: str | None = Field(default=None, description="The name of that data set's configuration.")
+    train: str | dict[str, str] | InMemory | None = Field(
+        default=None,
+        description="The training rows: a file, a folder saved by `datasets`, or `{column: file}` for "
+        "files that hold one value on each line. With `hub`, it is the name of a split, by "
+        "default `train`.",
+    )
+    validation: str | dict[str, str] | InMemory | None = Field(
+        default=None,
+        description="The validation rows, given as `train` is. Without them, some training rows are held "
+        "out.",
+    )
+    test: str | dict[str, str] | InMemory | None = Field(
+        default=None,
+        description="The test rows, given as `train` is. With `hub`, the default is the split `test`. "
+        "Without test rows, some training rows are held out.",
+    )
+    columns: list[str] | None = Field(
+        default=None, min_length=1, description="The names of the columns, for a file that has no header."
+    )
+    encoding: str = Field(
+        default="utf-8",
+        description="The files' encoding. It may be any Python codec, such as `cp1252` or `utf-16`.",
+    )
+    text: dict[str, str] = Field(
+        default={"text": "text"},
+        description="The columns that the model reads, as a list or as `{name shown to the model: "
+        "column}`. Any column may be a [path into a nested row](data.md#nested-rows).",
+    )
+    label: str = Field(default="label", description="The column that holds the labels.")
+    target: str | None = Field(
+        default=None,
+        description="The column that holds the text to generate, which makes the task generative. Give it "
+        "in place of `label`. A cell may hold a list of references.",
+    )
+    labels: dict[str, str] | None = Field(
+        default=None,
+        description="`{value in the file: class name}`, for every value. Use it to rename, merge or order "
+        "the classes. By default, the classes are the file's values in sorted order.",
+    )
+    where: dict[str, str | list[str]] = Field(
+        default={}, description="Keeps only the rows that match `{column: value}` or `{column: [values]}`."
+    )
 
     @property
     def answer(self) -> str:
@@ -110,14 +140,45 @@ class Source(Section):
 
 
 class TaskSpec(Source):
-    local: Source | None = None  # replaces the source above under --data-dir
-    download: str | None = None  # how to get the files, shown when they are missing
-    template: str | None = None  # such as "Is {premise} true?", over the names in `text`
-    truncate: Truncate = "end"  # the part of a field that goes when the row passes `max_length`
-    label_words: dict[str, str] = {}  # {class name: what the model should say}; by default, the name
-    metric: str = "accuracy"  # with a `target`, "rouge_l"
-    max_new_tokens: PositiveInt = 50  # of an answer to a task with a `target`, with its end token
-    answer_pattern: str | None = None  # takes the answer out of an output and its reference, for the metric
+    local: Source | None = Field(
+        default=None,
+        description="A second source, with the fields from `hub` to `where`. It replaces them when the "
+        "sweep is run with `--data-dir`.",
+    )
+    download: str | None = Field(
+        default=None, description="Instructions for getting the files, which are shown when they are missing."
+    )
+    template: str | None = Field(
+        default=None,
+        description="[The whole prompt](prompts.md#templates), with the names from `text` in braces, such "
+        'as `"Does {premise} imply {hypothesis}?"`.',
+    )
+    truncate: Truncate = Field(
+        default="end",
+        description="Which part of the longest field is removed when a prompt exceeds `max_length`: its "
+        "`end`, `start` or `middle`.",
+    )
+    label_words: dict[str, str] = Field(
+        default={},
+        description="`{class name: answer}`, for a model that answers in tokens. By default it answers "
+        "with the class name.",
+    )
+    metric: str = Field(
+        default="accuracy",
+        description="`accuracy`, `weighted_f1` or `macro_f1`. F1 is averaged over the classes of the rows "
+        "that are scored. A generative task takes `rouge_l`, which is then the default, or "
+        "`exact_match`.",
+    )
+    max_new_tokens: PositiveInt = Field(
+        default=50,
+        description="The maximum length of a generated answer, in tokens, including its end token.",
+    )
+    answer_pattern: str | None = Field(
+        default=None,
+        description="For a generative task, a regular expression such as `'#### (.+)'` that [takes the "
+        "answer](prompts.md#an-answer-inside-a-longer-text) out of an output and its "
+        "reference before they are compared.",
+    )
 
     @field_validator("answer_pattern")
     @classmethod
@@ -151,12 +212,39 @@ class TaskSpec(Source):
 class DataSpec(Section):
     """Sizes are caps. Without one, every row is used."""
 
-    train_per_class: PositiveInt | None = None
-    train_rows: PositiveInt | None = None
-    validation_per_class: PositiveInt | None = None
-    test_rows: PositiveInt | None = None
-    validation_share: Share = 0.1  # of the training file, without a validation file or a size
-    test_share: Share = 0.2  # of the training file, without a test file
-    overlap: Literal["drop", "keep"] = "drop"  # rows that are trained on, and also validated or tested on
-    field_names: bool = True  # "title: ... content: ...", or only the values
-    chat_template: bool = False  # a decoder-only model gets each row as a user's turn in its own chat format
+    train_per_class: PositiveInt | None = Field(
+        default=None, description="The maximum number of training rows of each class."
+    )
+    train_rows: PositiveInt | None = Field(
+        default=None,
+        description="The maximum number of training rows in all. They are drawn in proportion to the "
+        "classes.",
+    )
+    validation_per_class: PositiveInt | None = Field(
+        default=None, description="The maximum number of validation rows of each class."
+    )
+    test_rows: PositiveInt | None = Field(default=None, description="The maximum number of test rows in all.")
+    validation_share: Share = Field(
+        default=0.1,
+        description="The share of the training file that is held out for validation, if there is neither "
+        "a validation file nor `validation_per_class`.",
+    )
+    test_share: Share = Field(
+        default=0.2,
+        description="The share of the training file that is held out for testing, if there is no test file.",
+    )
+    overlap: Literal["drop", "keep"] = Field(
+        default="drop",
+        description="With `drop`, a text that is among the test rows is left out of training and "
+        "validation, and a validation text is left out of training. With `keep`, the splits "
+        "stay as they are, as when you repeat a paper, and the report counts the shared rows.",
+    )
+    field_names: bool = Field(
+        default=True,
+        description="Whether a prompt names its fields, as in `title: ... content: ...`, or has only "
+        "their values.",
+    )
+    chat_template: bool = Field(
+        default=False,
+        description="Whether a decoder-only model gets each row as a user's turn in its own chat format.",
+    )
