@@ -18,7 +18,9 @@ def insert(path, text, before):
 def test_a_declaration_and_its_use_give_the_key_the_space_the_column_and_the_label(bert_folder, tmp_path):
     package = tmp_path / "mocl_dist"
     shutil.copytree(ROOT / "mocl_dist", package, ignore=shutil.ignore_patterns("__pycache__"))
-    declaration, use = re.findall(r"```python\n(.*?)```", (ROOT / "CONTRIBUTING.md").read_text(), re.DOTALL)
+    declaration, use = re.findall(
+        r"```(?:python|text)\n(.*?)```", (ROOT / "CONTRIBUTING.md").read_text(), re.DOTALL
+    )
     declaration = declaration.replace("gt=0", "search=[100], gt=0")
     insert(package / "spec" / "params.py", f"    {declaration}", before="    batch_size: int")
     insert(package / "learning" / "trainer.py", use, before="fused=True")
