@@ -10,22 +10,29 @@ import regex
 from mocl_dist.data.tokenizing import FULL_WIDTH_TO_ASCII
 
 # Chinese, Japanese, Thai, Lao, Khmer and Burmese put no spaces between words, so each letter counts as one.
-_UNSPACED = r"[[\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=Complex_Context}]&&[\p{L}\p{Nl}]]"
+_UNSPACED = r"[[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Line_Break=Complex_Context}]&&[\p{L}\p{Nl}]]"
 _SPACED = rf"[[\p{{L}}\p{{Nd}}]--{_UNSPACED}]"
 _MARK = r"[[\p{Mn}\p{Mc}]--\p{Variation_Selector}]"  # accents and vowel signs, but not the parts of an emoji
 _WORD = regex.compile(rf"{_UNSPACED}{_MARK}*|(?:{_SPACED}{_MARK}*)+", regex.VERSION1)
 
-_NUMBER_SIGNS = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{FRACTION SLASH}", "--/")
+_DASHES = "\N{MINUS SIGN}\N{HYPHEN}\N{NON-BREAKING HYPHEN}\N{FIGURE DASH}\N{EN DASH}\N{SMALL HYPHEN-MINUS}"
+_NUMBER_SIGNS = str.maketrans(dict.fromkeys(_DASHES, "-") | {"\N{FRACTION SLASH}": "/"})
+_INVISIBLE = regex.compile(r"\p{Format}")  # such as the marks of direction around a number in Arabic text
 _PUNCTUATION = rf"[\p{{P}}{regex.escape(string.punctuation)}]"
 _THOUSANDS = regex.compile(r"(?<!\d[.,]?)[1-9]\d{0,2}(?:,\d{3})+(?!,?\d)")
-_SPACED_SLASH = regex.compile(r"(?<=\d)\s*/\s*(?=-?\d)")
+_SPACED_OPERATOR = regex.compile(r"(?<=\d|=|^)\s*([-+*/^])\s*(?=-?\d)")
+_LONE_LETTER = r"(?<!\p{L})[a-z\p{Greek}](?!\p{L})"
+_QUANTITY = rf"[\p{{Sc}}.(]*(?:[\p{{N}}√∞]|\\[a-z]|{_LONE_LETTER})"  # how 5, $5, .5, (1/2), \frac and x start
 _NUMBER_OR_PUNCTUATION = regex.compile(
     rf"""
     (?P<kept>
-        (?<=\d) {_PUNCTUATION}+ (?=\d)             # 1.5, 1/2, 3-5 and 10:30
-      | (?<![\p{{Cased}}\d-]) - (?=[\p{{Sc}}.]?\d)  # -5, -$5 and -.5, but not the hyphen of covid-19
-      | (?<=\de) - (?=\d)                          # 1e-5
-      | (?<![\p{{Cased}}.]) \. (?=\d)              # .5
+        (?<=\d) {_PUNCTUATION}+ (?=\d)            # 1.5, 1/2, 3-5 and 10:30
+      | (?<![\p{{Cased}}\d-]) - (?={_QUANTITY})   # -5 and -x, but not the hyphen of covid-19
+      | (?<=\de) - (?=\d)                         # 1e-5
+      | (?<![\p{{Cased}}.]) \. (?=\d)             # .5
+      | (?<=\d|{_LONE_LETTER}) / (?={_QUANTITY})  # x/2 and 1/x
+      | (?<={_LONE_LETTER}\s*) \+                 # so that x+1 is not x-1
+      | [<>] (?=[=\s-]*\d)                        # x < 5
     )
     | {_PUNCTUATION}
     """,
@@ -35,8 +42,8 @@ _NUMBER_OR_PUNCTUATION = regex.compile(
 
 def exact_words(text: str) -> list[str]:
     """Without case and punctuation, but for what belongs to a number. Punctuation alone is kept."""
-    text = _folded(text).translate(_NUMBER_SIGNS)
-    text = _THOUSANDS.sub(lambda number: number[0].replace(",", ""), _SPACED_SLASH.sub("/", text))
+    text = _INVISIBLE.sub("", _folded(text)).translate(_NUMBER_SIGNS)
+    text = _THOUSANDS.sub(lambda number: number[0].replace(",", ""), _SPACED_OPERATOR.sub(r"\1", text))
     return _NUMBER_OR_PUNCTUATION.sub(lambda found: found["kept"] or "", text).split() or text.split()
 
 
@@ -47,7 +54,9 @@ def rouge_words(text: str) -> list[str]:
 
 def _folded(text: str) -> str:
     """Whatever the case, the width of a character, and the way that an accent is stored."""
-    return unicodedata.normalize("NFC", text.translate(FULL_WIDTH_TO_ASCII).casefold())
+    text = text.translate(FULL_WIDTH_TO_ASCII).casefold()
+    text = text.replace("i\N{COMBINING DOT ABOVE}", "i")  # what `casefold` makes of the Turkish İ
+    return unicodedata.normalize("NFC", text)
 
 
 @lru_cache(2**16)
