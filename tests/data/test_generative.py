@@ -161,6 +161,19 @@ def test_test_targets_of_another_length_are_reported_unless_the_pattern_mends_it
     assert findings(long, short, answer_pattern="####")[0].startswith("answer_pattern matches none")
 
 
+def test_numbers_that_rouge_l_would_score_are_reported(prepare):
+    numbers = [row | {"answer": ("-5", "1.5", "1/2")[n % 3]} for n, row in enumerate(ROWS)]
+    worked = [row | {"answer": f"the sum is {row['answer']}"} for row in numbers]
+    for task in (
+        prepare(numbers, target="answer"),
+        prepare(worked, target="answer", answer_pattern="is (.+)"),
+    ):
+        (finding,) = task.findings
+        assert finding.endswith("set `metric: exact_match`")
+    assert prepare(numbers, target="answer", metric="exact_match").findings == []
+    assert prepare(worked, target="answer").findings == []
+
+
 @pytest.mark.parametrize(
     ("fields", "problem"),
     [

@@ -23,6 +23,7 @@ from mocl_dist.spec import TaskSpec
 SAMPLE_ROWS = 10_000
 # Two medians of length are far apart if they differ both by this factor and by this many characters.
 FAR_RATIO, FAR_CHARACTERS = 3, 10
+_NUMBER = re.compile(r"\W*\d[\W\d]*")  # digits and signs, with no letter
 
 
 class Generation(TaskKind):
@@ -45,6 +46,12 @@ class Generation(TaskKind):
         samples = {split: _sample(source.table) for split, source in scored.items()}
         if pattern and not any(re.search(pattern, each) for each in chain(taught, *samples.values())):
             yield "answer_pattern matches none of the targets, so they are compared whole"
+        numbers = [each for each in taught if _NUMBER.fullmatch(find_answer(each, pattern))]
+        if task.metric == "rouge_l" and 2 * len(numbers) > len(taught):
+            yield (
+                "most answers are numbers, and rouge_l scores 5 as right for -5, and 1/2 for 1.2; "
+                "set `metric: exact_match`"
+            )
         usual = _usual_length(taught, pattern)
         for split, targets in samples.items():
             length = _usual_length(targets, pattern)
