@@ -319,6 +319,22 @@ LAYOUTS = {
             "question_content": "" if n % 2 else story(n), "best_answer": fact(n)},
         "question_title question_content best_answer", "label topic", "[best_answer]",
     ),
+    "ag_news": Layout(
+        "csv", lambda n: {"Class Index": 1 + n % 4, "Title": thing(n), "Description": story(n)},
+        "Title Description", "label Class Index",
+    ),
+    "label_id": Layout(
+        "csv", lambda n: {"label_id": n % 3, "text": fact(n), "label": NLI[n % 3]},
+        "text", "label label",
+    ),
+    "markdown": Layout(
+        "jsonl", lambda n: {"instruction": ask(n), "output": f"#### 1. Where\n{fact(n)}"},
+        "instruction", "rouge_l output",
+    ),
+    "fractions": Layout(
+        "csv", lambda n: {"input": f"Halve {n - 9}", "output": f"{n - 9}/2"},
+        "input", "exact_match output",
+    ),
     "setfit": Layout(
         "jsonl", lambda n: {"text": fact(n), "label": n % 3, "label_text": NLI[n % 3]},
         "text", "label label",

@@ -11,6 +11,7 @@ import pytest
 
 from mocl_dist.data.columns import column_paths
 from mocl_dist.data.guessing.samples import read_sample
+from mocl_dist.data.kinds.generation import find_answer
 from mocl_dist.data.scaffold import scaffold
 from mocl_dist.data.tasks import load_task
 from mocl_dist.errors import InputError
@@ -97,6 +98,13 @@ def test_a_published_layout_gives_the_right_task(init, tmp_path, name, rows):
         ("MNLI/dev_mismatched.tsv MNLI/dev_matched.tsv MNLI/train.tsv", "MNLI", (2, 1, None)),
         ("mnli_1.0_train.jsonl mnli_1.0_dev_matched.jsonl", "mnli_1.0", (0, 1, None)),
         ("c4/train-00000-of-00002.json c4/train-00001-of-00002.json", "c4", (0, None, None)),
+        ("qa/train_split.csv qa/test_split_hidden.csv qa/dev_split.csv", "split", (0, 2, 1)),
+        ("wino/train_xl.jsonl wino/dev.jsonl", "xl", (0, 1, None)),
+        ("train/am_train.tsv test/am_test_gold_label.tsv", "am", (0, None, 1)),
+        ("news/train/train.csv news/test/test.csv", "news", (0, None, 1)),
+        ("flores/train.csv flores/devtest.csv flores/dev.csv", "flores", (0, 2, 1)),
+        ("qa/train2017.csv qa/val2017.csv", "qa_2017", (0, 1, None)),
+        ("qa/train.csv qa/test1.csv qa/test2.csv", "qa", (0, None, 1)),
         ("blood_test_results.csv", "blood_test_results", (0, None, None)),
         ("course_eval.csv", "course_eval", (0, None, None)),
     ],
@@ -107,6 +115,20 @@ def test_published_file_names_give_one_task(init, tmp_path, names, task, splits)
     assert list(spec.tasks) == [task]
     assert files_of(spec.tasks[task]) == [None if n is None else files[n].name for n in splits]
     assert all(f"left out {file.name}" in printed for n, file in enumerate(files) if n not in splits)
+
+
+@pytest.mark.parametrize("names", ["train_r1 train_r2 dev", "train_r1 dev_r12"])
+def test_a_file_that_fits_no_single_training_file_is_refused(init, tmp_path, names):
+    with pytest.raises(InputError, match="no training file goes with it"):
+        init(*(save(tmp_path / f"{name}.csv", moods(0, 30)) for name in names.split()))
+
+
+@pytest.mark.parametrize("result", ["-5", r"\frac{1}{\sqrt{2}}"])
+def test_a_boxed_result_is_the_answer_of_a_worked_solution(init, tmp_path, result):
+    solution = rf"So it is $\boxed{{{result}}}$ \text{{cm}}."
+    rows = [{"problem": ask(n), "solution": f"{fact(n)} {solution}"} for n in range(20)]
+    task = init(save(tmp_path / "a.jsonl", rows))[0].tasks["a"]
+    assert (task.metric, find_answer(solution, task.answer_pattern)) == ("exact_match", result)
 
 
 def test_each_folder_keeps_its_own_eval_file(init, tmp_path):

@@ -37,7 +37,9 @@ def guess_answers(columns: Sequence[Column]) -> list[Answer]:
     usable = [
         each
         for each in columns
-        if each.counts and not each.is_identifier and set(each.words).isdisjoint(names.WRONG_ANSWERS)
+        if each.counts
+        and (not each.is_identifier or each.key in names.CLASS_NUMBERS)
+        and set(each.words).isdisjoint(names.WRONG_ANSWERS)
     ]
     answers: dict[Column, Answer] = {}
     for answer in _candidates(usable, len(columns)):

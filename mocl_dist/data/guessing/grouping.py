@@ -13,11 +13,11 @@ Files = Path | dict[str, Path]  # one file, or {column: file} for aligned files 
 _SPLIT_OF = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("dev", "development", "val", "valid", "validation"), "validation"),
-    **dict.fromkeys(("eval", "evaluation"), "eval"),  # the validation split, unless another file is
+    **dict.fromkeys(("eval", "evaluation", "devtest"), "eval"),  # for validation, unless another file is
     **dict.fromkeys(("test", "testing"), "test"),
 }
 _SPLIT_WORD = re.compile(
-    rf"(?:^|[\W_]+)({'|'.join(_SPLIT_OF)})(?:[\W_]?(?:set|data))?(?:$|[\W_]+)", re.IGNORECASE
+    rf"(?:^|[\W_]+)({'|'.join(_SPLIT_OF)})(?:[\W_]?(?:set|data))?(?:$|[\W_]+|(?=\d+$))", re.IGNORECASE
 )
 _ENDING = re.compile(r"\.(\w+)(\.gz)?$", re.IGNORECASE)
 _ALIGNED_ENDING = re.compile(r"(?!pq)[a-z]{2}|src|tgt|trg|source|target")
@@ -44,7 +44,10 @@ class _Named:
 
     @property
     def folder(self) -> Path:
-        return first_file(self.files).parent
+        """The one that holds every split, also where each has a folder of its own."""
+        folder = first_file(self.files).parent
+        is_of_split = folder.name.lower() in _SPLIT_OF and (folder.parent / "train").is_dir()
+        return folder.parent if is_of_split else folder
 
     @property
     def task(self) -> str:
@@ -97,7 +100,8 @@ def _named(files: Files) -> _Named:
     # In unit_test_train.csv the split is the last word.
     matches.sort(key=lambda match: (match.end() < len(stem), match.start()))
     # Any project may lie in a folder called test or dev, so only one beside train counts.
-    if file.parent.name.lower() in _SPLIT_OF and (file.parent.parent / "train" / file.name).exists():
+    in_folder = file.parent.name.lower() in _SPLIT_OF and (file.parent.parent / "train" / file.name).exists()
+    if in_folder and not (matches and _SPLIT_OF[matches[0][1].lower()] == "train"):
         return _Named(files, stem, stem, _SPLIT_OF[file.parent.name.lower()])
     if not matches:
         return _Named(files, stem, stem, "train", is_shard=bool(shards))
@@ -117,10 +121,18 @@ def _plain_if_alone(one: _Named, named: list[_Named]) -> _Named:
 
 
 def _owner(one: _Named, named: list[_Named]) -> str:
-    """The task of a file such as dev_matched.tsv, whose name says more than its training file's."""
-    for each in named:
-        if (each.split, each.folder, each.before, each.after) == ("train", one.folder, one.before, ""):
-            return each.task
+    """The task of a file whose name says more than its training file's, or less.
+
+    So dev_matched.tsv goes with train.tsv, and dev.tsv with train_xl.tsv.
+    """
+    near = [
+        each for each in named if (each.split, each.folder, each.before) == ("train", one.folder, one.before)
+    ]
+    begun = [each for each in near if f"{one.after}_".startswith(f"{each.after}_") or not each.after]
+    if begun:
+        return max(begun, key=lambda each: len(each.after)).task
+    if len(near) == 1 and not one.after:
+        return near[0].task
     raise InputError(
         f"{first_file(one.files)}: no training file goes with it; add one, as in {one.task}_train.csv"
     )

@@ -8,6 +8,8 @@ def _words(text: str) -> tuple[str, ...]:
 # Whole names, which settle that the column is the label.
 ANSWER_KEYS = _words("answer_key answer_idx answer_index correct_option correct cop final_decision")
 LABELS = (*_words("gold_label label labels gold"), *ANSWER_KEYS)
+# Whole names that end as an identifier's does, but number the classes.
+CLASS_NUMBERS = _words("label_id label_idx label_index class_id class_idx class_index")
 
 # The rest are matched against a name's head: its last word, apart from these.
 FILLERS = _words("text texts value string str spans pretokenized")

@@ -21,10 +21,15 @@ from mocl_dist.data.readers.tabular import NO_DELIMITER
 from mocl_dist.errors import InputError, prefixed
 
 BYTES_PER_TOKEN = 3.5  # `init` loads no tokenizer; the dry run counts the real tokens
-FINAL_ANSWER = "#### (.+)"  # how GSM8K ends a worked answer
+# {what shows that worked answers mark their result: the pattern that takes it out}
+FINAL_ANSWERS = {
+    r"(?m)#### \S*\d\S*$": "#### (.+)",  # as in GSM8K, and unlike a heading of Markdown
+    r"\\boxed\{": r"\\boxed\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})+)\}",  # as in MATH, with nested braces
+}
 UNLIKE_LENGTHS = 4  # times
 MAX_FILTERED_CLASSES = 10  # with more, the sample may have missed one
 _UNSURE_REASONS = (Reason.CATEGORY, Reason.NUMBERS, Reason.LISTS, Reason.UNREADABLE)
+_DIGITS_AND_SIGNS = r"^\PL*\d\PL*$"
 _SHORT_ANSWER = r"^\S+( \S+){0,4}$"
 
 
@@ -228,12 +233,14 @@ def _unusable(rows: pa.Table, inputs: GuessedInputs, answer: Answer) -> str | No
 
 
 def _scoring(target: Column) -> dict[str, Any]:
-    if target.share(FINAL_ANSWER) > MOST:
-        return {"metric": "exact_match", "answer_pattern": FINAL_ANSWER}
+    for mark, pattern in FINAL_ANSWERS.items():
+        if target.share(mark) > MOST:
+            return {"metric": "exact_match", "answer_pattern": pattern}
     is_short_answer = (
         target.head in ("answer", "answers") and target.share(_SHORT_ANSWER) > 0.7 and target.length < 30
     )
-    return {"metric": "exact_match" if is_short_answer or target.share(NUMBER) > MOST else "rouge_l"}
+    is_number = target.share(f"{NUMBER}|{_DIGITS_AND_SIGNS}") > MOST
+    return {"metric": "exact_match" if is_short_answer or is_number else "rouge_l"}
 
 
 def _settle_labels(guess: Guess, labels: Counter[str]) -> None:
