@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mocl_dist.backbones.base import Backbone
 from mocl_dist.errors import InputError
+from mocl_dist.learning.backbone_view import BackboneView
 from mocl_dist.learning.config import TrainConfig
 from mocl_dist.learning.inputs import Examples
 from mocl_dist.learning.methods.base import Method
@@ -39,10 +39,10 @@ class Task:
     # The training and validation rows of each stage of `history`, for a method that `keeps_old_data`.
     old: Sequence[tuple[Examples, Examples]] = field(default=(), repr=False)
 
-    @property
-    def backbone(self) -> Backbone:
-        """The frozen model. Its `geometry` and `device` are what a method usually needs."""
-        return self.predictor.backbone
+    @cached_property
+    def backbone(self) -> BackboneView:
+        """The frozen model's `geometry` and `device`, and the calls that run it. Its weights stay hidden."""
+        return BackboneView(self.predictor.backbone)
 
     @cached_property
     def method(self) -> Method:

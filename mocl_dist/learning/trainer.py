@@ -166,13 +166,15 @@ class Trainer:
         return total
 
     def _require_gradients(self) -> None:
-        """The optimizer has no state for a tensor that no step has reached."""
-        idle = [name for name, tensor in self.trained.items() if not self.optimizer.state.get(tensor)]
-        if names := ", ".join(name for name in idle if name.startswith("module.")):
+        """A penalty alone gives a module gradients too, so the model's own loss must have given some."""
+        idle = [name for name in self.trained if name.startswith("module.")]
+        if self.task.backbone.has_given_gradients:  # the optimizer has state only for what a step has reached
+            idle = [name for name in idle if not self.optimizer.state.get(self.trained[name])]
+        if idle:
             raise InputError(
-                f"{self.config.method}: {names} got no gradient in a whole epoch, so the module would be "
-                "scored untrained. Look for a stray `detach` or `no_grad` between it and the loss. If it "
-                "should not train, name it in the method's `frozen`"
+                f"{self.config.method}: {', '.join(idle)} got no gradient from the model's loss in a whole "
+                "epoch, so the module would be scored untrained. Look for a stray `detach` or `no_grad`. If "
+                "it should not train, name it in the method's `frozen`; `begin_task` may set `self.frozen`"
             )
 
     def _on_device(self, batch: Examples) -> Examples:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import re
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 _STACKED = ("query", "value")
+_SIDE = re.compile("(?<![A-Za-z])(down|up)(?![A-Za-z])")  # also within a name, as in "importance_down"
 
 
 def upgraded_facts(facts: dict[str, Any], file: bytes) -> dict[str, Any]:
@@ -37,18 +39,17 @@ def upgraded_tensors(tensors: dict[str, Tensor], kind: str) -> dict[str, Tensor]
         for name, tensor in tensors.items()
         if name.removeprefix("now.") in ("module.down", "module.up")
     }
-    if kind != "lora" or not shapes:
+    if kind != "lora" or len(shapes) < 2:
         return tensors
     upgraded = {}
     for name, tensor in tensors.items():
-        parts = name.split(".")
-        place = next((n for n, part in enumerate(parts) if part in shapes), None)
-        is_step = parts[0] == "optimizer" and parts[-1] == "step"
-        if place is None or not (is_step or tensor.shape == shapes[parts[place]]):
+        side = _SIDE.search(name)
+        is_step = name.startswith("optimizer.") and name.endswith(".step")
+        if side is None or not (is_step or tensor.shape == shapes[side[0]]):
             upgraded[name] = tensor
             continue
         for number, projection in enumerate(_STACKED):
-            split = ".".join([*parts[: place + 1], projection, *parts[place + 1 :]])
+            split = f"{name[: side.end()]}.{projection}{name[side.end() :]}"
             upgraded[split] = tensor.clone() if is_step else tensor[:, number].contiguous()
     return upgraded
 

@@ -223,14 +223,32 @@ class Plan:
 
     def with_winners(self, method: str, winners: Mapping[str, Params]) -> dict[str, Params]:
         """The method's own parameters, with those that were searched replaced."""
-        assert self.spec.search
-        tuner, space = self._tuned_by[method], self.spec.search.space
+        tuner, search = self._tuned_by[method], self.spec.search
+        assert search
 
         def won(task: str, given: Params) -> dict[str, Any]:
-            best = winners[task]
-            tuned = {*Params.model_fields, *best.of_method(tuner, self.registry)}
-            if best.module == given.module:
-                tuned |= best.of_module(self.registry).keys()
-            return {name: getattr(best, name) for name in space.of(task, tuner) if name in tuned}
+            tuned = {*Params.model_fields, *winners[task].of_method(tuner, self.registry)}
+            if winners[task].module == given.module:
+                tuned |= winners[task].of_module(self.registry).keys()
+            donors = self._donors[tuner] if method in search.method else {}
+            names = (name for name in search.space.of(task, tuner) if name in tuned)
+            return {name: getattr(winners[donors.get((task, name), task)], name) for name in names}
 
         return {task: each.model_copy(update=won(task, each)) for task, each in self.given(method).items()}
+
+    @cached_property
+    def _donors(self) -> dict[str, dict[tuple[str, str], str]]:
+        """By method, and then by task and parameter: the nearest task whose study searched that parameter.
+
+        A task may read in another order what it does not read in the first, as a first task's penalty.
+        """
+        first, *others = self.spec.orders
+        donors: dict[str, dict[tuple[str, str], str]] = {method: {} for method in self.tuners()}
+        for method in donors if others else ():
+            spaces = [self.space(method, first, task) for task in first]
+            for name in {name for space in spaces for name in space}:
+                places = [place for place, space in enumerate(spaces) if name in space]
+                for place, task in enumerate(first):
+                    _, nearest = min((abs(each - place), each) for each in places)
+                    donors[method][task, name] = first[nearest]
+        return donors

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 import safetensors.torch
 import torch
 
+from mocl_dist.backbones.execution.devices import restoring_torch_settings
 from mocl_dist.backbones.execution.memory import is_out_of_memory
 from mocl_dist.backbones.loading import load_backbone
 from mocl_dist.data.rows import Rows, SplitId
@@ -48,6 +49,10 @@ class JobRunner:
         self._settings: dict[tuple[object, ...], str] = {}  # of memory, by the shape of a stage
 
     def run(self, job: Job, watcher: Watcher) -> Record:
+        with restoring_torch_settings(self.backbone.device):
+            return self._run(job, watcher)
+
+    def _run(self, job: Job, watcher: Watcher) -> Record:
         if record := self.store.find(job.key):  # another sweep may have made it while this job waited
             return record
         self.backbone.between_batches = watcher.check

@@ -6,7 +6,7 @@ from typing import Any
 from mocl_dist.registry import Registry
 from mocl_dist.registry.components import Role
 from mocl_dist.spec.building import FieldError, FieldPath, build, require_distinct, require_known
-from mocl_dist.spec.overrides import module_of
+from mocl_dist.spec.overrides import mapping_at, module_of
 from mocl_dist.spec.own_params import OwnParams
 from mocl_dist.spec.params import Settings
 from mocl_dist.spec.resolving import Resolver
@@ -35,8 +35,12 @@ def validate(fields: dict[str, Any], for_module: Mapping[str, dict[str, Any]] | 
         require_known(kind, registry.names("module"), ("for_module", kind), "unknown kind of module")
     kinds = _checked_names(spec, registry)
     by_kind = {kind: build(SweepSpec, fields | bound.get(kind, {})) for kind in kinds[1:]}
-    resolver = Resolver(spec, by_kind, list(used), OwnParams(registry, spec.methods, kinds))
+    own = OwnParams(registry, spec.methods, kinds)
+    resolver = Resolver(spec, by_kind, list(used), own)
     params, search = resolver.params(), resolver.search(orders[0])
+    for kind in bound.keys() - kinds:  # a misspelling would otherwise wait until that kind is used
+        for name in mapping_at(bound[kind], "params").keys() - {"tasks", "methods"}:
+            own.require_declared(name, ("for_module", kind, "params"))
     return spec.model_copy(update={"orders": orders, "tasks": used, "params": params, "search": search})
 
 

@@ -43,6 +43,7 @@ class Stack:
 
     def add(self, layer: Layer) -> None:
         general = {key: value for key, value in layer.fields.items() if key != "for_module"}
+        self.layers = [each for each in self.layers if not (each.module and _deletes(layer, each.module))]
         self.layers += [layer, *_bound_layers(layer)]
         before, self.fields = self.fields, lay_over(self.fields, general)
         changed = {
@@ -81,16 +82,24 @@ class Stack:
             raise InputError(f"{self.origin(*error.path).source}: {error}") from None
 
 
-def _bound_layers(layer: Layer) -> Iterator[Layer]:
+def _deletes(layer: Layer, module: str) -> bool:
+    """Whether it sets `for_module`, or this kind's part of it, to null."""
     section = layer.fields.get("for_module", {})
+    return section is None or (isinstance(section, dict) and section.get(module, {}) is None)
+
+
+def _bound_layers(layer: Layer) -> Iterator[Layer]:
+    section = layer.fields.get("for_module") or {}
     if not isinstance(section, dict) or not all(
-        isinstance(each, dict) and each.keys() <= set(BOUND) for each in section.values()
+        each is None or (isinstance(each, dict) and each.keys() <= set(BOUND)) for each in section.values()
     ):
         raise InputError(
             f"{layer.source}: for_module: expected `params` or `search` for each kind of module, "
             "as in {lora: {params: {lr: 1e-3}}}"
         )
     for module, fields in section.items():
+        if fields is None:
+            continue
         source = f"{layer.source}: for_module.{module}"
         if any((path[0], path[-1]) == ("params", "module") for path in leaf_paths(fields)):
             raise InputError(f"{source}: it cannot choose the kind of module; set `params.module` outside it")

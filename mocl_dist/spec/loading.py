@@ -9,7 +9,7 @@ from typing import Any
 from mocl_dist.errors import InputError, nearest
 from mocl_dist.registry.sources import is_file
 from mocl_dist.spec.checks import validate
-from mocl_dist.spec.layers import Layer, Stack
+from mocl_dist.spec.layers import BOUND, Layer, Stack
 from mocl_dist.spec.overrides import Overrides, as_text, leaf_paths, mapping_at, override_layers
 from mocl_dist.spec.params import Params, Settings
 from mocl_dist.spec.schema import SweepSpec
@@ -54,6 +54,7 @@ def load_variants(
         stack = _with_choices(whole, choices)
         spec = _checked(stack)
         _warn_of_surprises(spec, stack.layers)
+        _warn_of_another_kinds_rate(spec, stack)
         spec = _with_absolute_paths(spec, stack, None if data_dir is None else _path(os.fspath(data_dir)))
         variants.append(Variant(spec, {choice.axis: choice.value for choice in choices}))
     return variants
@@ -171,7 +172,6 @@ def _warn_of_surprises(spec: SweepSpec, layers: list[Layer]) -> None:
                     _warn_of_shadows(name, "params.tasks", spec.params.tasks)
                     for method, settings in spec.params.methods.items():
                         _warn_of_shadows(name, f"params.methods.{method}", settings)
-    _warn_of_another_kinds_rate(spec, layers)
     last_orders = max((n for n, layer in enumerate(layers) if "orders" in layer.fields), default=0)
     for layer in layers[last_orders:]:
         for task, fields in mapping_at(layer.fields, "tasks").items():
@@ -179,22 +179,26 @@ def _warn_of_surprises(spec: SweepSpec, layers: list[Layer]) -> None:
                 log.warning('%s: task "%s" is in no order, so it is left out', layer.source, task)
 
 
-def _warn_of_another_kinds_rate(spec: SweepSpec, layers: list[Layer]) -> None:
+def _warn_of_another_kinds_rate(spec: SweepSpec, stack: Stack) -> None:
     """A prefix's rate is far too high for LoRA, and LoRA's too low for a prefix."""
-    module, meant_for = Params().module, None
-    for layer in layers:
-        params = mapping_at(layer.fields, "params")
-        module = params.get("module") or module
-        if "lr" in params and layer.module in (None, spec.params.module):
-            is_for_any = layer.module or layer.is_override or params["lr"] is None
-            meant_for = None if is_for_any else (module, layer.source)
-    if meant_for and meant_for[0] != spec.params.module:
-        log.warning(
-            "%s sets params.lr for %s modules, and it now also applies to %s; move it under `for_module`, "
-            "or add params.lr=null for the default rate",
-            *reversed(meant_for),
-            spec.params.module,
-        )
+    rates = {
+        path[: path.index("lr") + 1]: None
+        for path in leaf_paths(stack.fields)
+        if path[0] in BOUND and "lr" in path
+    }
+    module = Params().module
+    for layer in stack.layers:
+        module = mapping_at(layer.fields, "params").get("module") or module
+        stale = [".".join(path) for path in rates if stack.origin(*path) is layer]
+        if stale and module != spec.params.module and not (layer.module or layer.is_override):
+            log.warning(
+                "%s sets %s for %s modules, which now also applies to %s; delete it, or move it under "
+                "`for_module`",
+                layer.source,
+                ", ".join(stale),
+                module,
+                spec.params.module,
+            )
 
 
 def _warn_of_shadows(name: str, section: str, by_task: dict[str, Settings]) -> None:

@@ -128,7 +128,7 @@ def test_memory_that_runs_out_outside_the_backbone_steps_down_for_stages_of_that
 
     def hungry(self, batch):
         if (
-            self.task.backbone is real
+            self.task.predictor.backbone is real
             and self.config.task.name == "colours"
             and real.memory_setting != "recompute"
         ):

@@ -1,8 +1,10 @@
 """A plugin's mistake is an error, or changes that plugin's results alone."""
 
 import pytest
+import torch
 
 from mocl_dist import InputError, Learner, WorkError, run_sweep
+from mocl_dist.learning.trainer import Trainer
 from mocl_dist.report.model import Table
 from mocl_dist.report.storage import storage
 from mocl_dist.results.files import load_results, read_manifest
@@ -57,6 +59,46 @@ class DetachedModule(Method):
 class DetachedLoss(Method):
     def loss(self, task, weights, batch):
         return task.loss(weights, batch).detach()
+
+
+@register("penalty_alone")
+class PenaltyAlone(Method):
+    def loss(self, task, weights, batch):
+        return task.loss(weights, batch).detach() + weights.module["prefix"].square().sum()
+
+
+@register("detached_with_penalty")
+class DetachedWithPenalty(DetachedModule):
+    def loss(self, task, weights, batch):
+        return task.loss(weights, batch) + weights.module["prefix"].square().sum()
+
+
+@register("own_gradients")
+class OwnGradients(Method):
+    # It trains only its first module, with gradients that it takes itself, as A-GEM does.
+    def begin_task(self, task, weights):
+        self.frozen = ("prefix",) if task.history else ()
+
+    def loss(self, task, weights, batch):
+        if task.history:
+            return task.loss(weights, batch)
+        (gradient,) = torch.autograd.grad(task.loss(weights, batch), weights.module["prefix"])
+        return (gradient * weights.module["prefix"]).sum()
+
+
+@register("merging")
+class Merging(Method):
+    def end_task(self, task, weights):
+        for tensor in task.backbone.network.parameters():
+            tensor.data.zero_()
+
+
+@register("switching")
+class Switching(Method):
+    def end_task(self, task, weights):
+        torch.set_grad_enabled(False)
+        torch.set_default_dtype(torch.float64)
+        torch.set_autocast_enabled("cpu", True)
 
 
 @dataclass(frozen=True)
@@ -123,6 +165,8 @@ def test_edits_in_place_leave_an_exports_earlier_tasks_alone(file, tmp_path, cap
         ("detached_module", "prefix", "module.prefix"),
         ("detached_module", "lora", "module.down.query, module.up.query, module.down.value, module.up.value"),
         ("detached_loss", "prefix", "module.prefix"),
+        ("penalty_alone", "prefix", "module.prefix"),
+        ("detached_with_penalty", "prefix", "module.prefix"),
         ("per_task", "half_detached", "module.scale"),
     ],
 )
@@ -137,6 +181,22 @@ def test_a_frozen_tensor_needs_no_gradient(file, tmp_path):
     inline = Inline(file, tmp_path, "methods=fixed_scale", "params.module=half_detached", "orders=[moods]")
     (stage,) = inline.task_weights("fixed_scale")
     assert stage.module["shift"].any() and not stage.module["scale"].any()
+
+
+def test_a_method_may_take_its_own_gradients_and_freeze_one_tasks_module(file, tmp_path):
+    inline = Inline(file, tmp_path, "methods=own_gradients", "orders=[moods, animals]")
+    fresh = [Trainer(inline.task("own_gradients", index)).weights.module["prefix"] for index in range(2)]
+    trained = [stage.module["prefix"] for stage in inline.task_weights("own_gradients")]
+    assert list(map(torch.equal, fresh, trained)) == [False, True]
+
+
+def test_a_plugin_reaches_neither_the_backbones_weights_nor_the_next_jobs_switches(file, tmp_path):
+    inline = Inline(file, tmp_path, "methods=[merging, switching]", "orders=[moods]")
+    with pytest.raises(AttributeError, match="network"):
+        inline.result("merging")
+    inline.run(inline.job("switching", 0))
+    assert torch.is_grad_enabled() and not torch.is_autocast_enabled("cpu")
+    assert torch.get_default_dtype() == torch.float32
 
 
 def test_stored_parameters_count_all_that_a_run_keeps(file, tmp_path):

@@ -61,13 +61,13 @@ def test_tensors_of_format_1():
 
 def test_stacked_lora_tensors_are_split_with_all_that_mirrors_them():
     down, up = torch.randn(6, 2, 3, 8), torch.randn(6, 2, 3, 4)
-    stored = {"module.down": down, "module.up": up, "state.mask.up": 2 * up, "state.down": torch.ones(5)}
+    stored = {"module.down": down, "module.up": up, "state.my_up_mask": 2 * up, "state.down": torch.ones(5)}
     data = safetensors.torch.save(stored | {"key": torch.ones(8)})
     weights = TaskWeights.from_bytes(replace(CONFIG, kind="lora"), data, torch.device("cpu"))
     assert weights.module.keys() == {"down.query", "down.value", "up.query", "up.value"}
-    assert weights.state.keys() == {"mask.up.query", "mask.up.value", "down"}
+    assert weights.state.keys() == {"my_up.query_mask", "my_up.value_mask", "down"}
     assert torch.equal(weights.module["down.value"], down[:, 1])
-    assert torch.equal(weights.state["mask.up.query"], 2 * up[:, 0])
+    assert torch.equal(weights.state["my_up.query_mask"], 2 * up[:, 0])
     of_a_plugin = TaskWeights.from_bytes(replace(CONFIG, kind="adapter"), data, torch.device("cpu"))
     assert of_a_plugin.module.keys() == {"down", "up"}
 

@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from mocl_dist import run_sweep
+from mocl_dist.driver.output.provenance import best_file, first_manifest
 from mocl_dist.driver.steps.preparing import prepare
 from mocl_dist.spec import load_sweep
 from tests.support.commands import mocl, rows
@@ -75,3 +76,22 @@ def test_methods_share_a_search_only_while_their_stages_and_spaces_agree(file):
     assert tuners("orders=[moods]", "methods=[mocl, sequential, per_task]") == ["mocl"]
     assert tuners("params.methods.epi.moods.lr=0.01") == METHODS
     assert tuners("search.default_ranges=true", "search.space.methods.epi.moods.epochs=[1, 2]") == METHODS
+
+
+def test_what_only_another_order_reads_gets_the_nearest_tasks_winner(file):
+    orders = "orders=[[animals, moods, colours], [moods, animals, colours]]"
+    plan = prepare(load_sweep(file, ["methods=ewc", orders]), search=True).plan
+    won = {"animals": {"prefix_length": 50}, "moods": {"ewc_strength": 7.0}, "colours": {"ewc_strength": 9.0}}
+    winners = {task: each.model_copy(update=won[task]) for task, each in plan.given("ewc").items()}
+    for run in plan.runs("ewc", "tuned", plan.with_winners("ewc", winners)):
+        assert [spec.config.method_params.get("ewc_strength") for spec in run.chain.specs] == [None, 7, 9]
+        assert {spec.config.size for spec in run.chain.specs} == {50}
+
+
+def test_the_best_file_keeps_a_winner_that_leaves_a_parameter_unset(file):
+    overrides = ["methods=[mocl, per_task]", "params.module=lora", "search.space.alpha=[64, 512]"]
+    prepared = prepare(load_sweep(file, overrides), search=True)
+    winners = {method: prepared.plan.given(method) for method in ("mocl", "per_task")}
+    winners["mocl"]["moods"] = winners["mocl"]["moods"].model_copy(update={"alpha": 512.0})
+    best = load_sweep(best_file(first_manifest(prepared, "cpu", 0), winners)).params
+    assert [best.of("moods", method).in_effect()["alpha"] for method in winners] == [512, None]

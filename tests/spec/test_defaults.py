@@ -76,7 +76,15 @@ def test_a_files_own_rate_stays_when_its_module_is_switched_and_that_is_said(cap
     assert load_sweep(stated, ["params.lr=0.01", "params.module=lora"]).params.lr == 0.01
     assert not caplog.text
     assert load_sweep(stated, ["params.module=lora"]).params.lr == 0.1
-    assert "sets params.lr for prefix modules, and it now also applies to lora" in caplog.text
+    assert "sets params.lr for prefix modules, which now also applies to lora" in caplog.text
+    ranges = {"space": {"lr": {"low": 0.01, "high": 0.3}}}
+    load_sweep(PLAIN | {"params": {"tasks": {"a": {"lr": 0.2}}}, "search": ranges}, ["params.module=lora"])
+    assert "sets search.space.lr, params.tasks.a.lr for prefix modules" in caplog.text
+
+
+@pytest.mark.parametrize("override", ["for_module=null", "for_module.prefix=null"])
+def test_null_deletes_a_kinds_values(override):
+    assert load_sweep("demo", [override]).params.lr == Prefix.Params().lr != load_sweep("demo").params.lr
 
 
 def test_ranges_for_a_kind_ask_for_no_search():
@@ -109,6 +117,7 @@ def test_a_resolved_sweep_resolves_to_itself():
         ("for_module=lora", "for_module: expected `params` or `search` for each kind"),
         ("for_module.prefix.params.module=lora", "for_module.prefix: it cannot choose the kind of module"),
         ("for_module.prefix.params.lr=-1", "command line: for_module.prefix: params.lr: input should be"),
+        ("for_module.lora.params.rnak=2", "for_module.lora.params.rnak: unknown field"),
         ("search.sampler=grid", "search.space.lr: a grid needs a list of values"),
         ("search.space.prefix_lenght=null", 'did you mean "prefix_length"'),
     ],

@@ -1,8 +1,8 @@
 """What only a GPU does, or only a CPU. Everything else runs the same code on every device."""
 
 import os
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from weakref import WeakSet
 
 import torch
@@ -92,3 +92,18 @@ class CudaRecorder:
 
 
 RECORDERS: dict[str, Callable[[torch.device], Recorder]] = {"cuda": CudaRecorder}  # by a device's type
+
+
+@contextmanager
+def restoring_torch_settings(device: torch.device) -> Iterator[None]:
+    """Undoes changes to PyTorch's global switches, so that a plugin's do not reach the next job."""
+    dtype, precision = torch.get_default_dtype(), torch.get_float32_matmul_precision()
+    autocasts = torch.is_autocast_enabled(device.type)
+    try:
+        with torch.enable_grad():
+            yield
+    finally:
+        torch.set_default_dtype(dtype)
+        torch.set_autocast_enabled(device.type, autocasts)
+        if torch.get_float32_matmul_precision() != precision:
+            torch.set_float32_matmul_precision(precision)

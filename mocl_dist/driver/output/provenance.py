@@ -16,7 +16,7 @@ from mocl_dist.driver.steps.preparing import Prepared
 from mocl_dist.learning.scoring import Scorer
 from mocl_dist.registry import Registry
 from mocl_dist.results.manifest import Manifest, TaskFacts
-from mocl_dist.spec import Params
+from mocl_dist.spec import Params, Settings
 from mocl_dist.spec.published import differences, row_counts_differ
 from mocl_dist.store import digest
 from mocl_dist.store.folder import without_credentials
@@ -80,22 +80,26 @@ def best_file(manifest: Manifest, winners: dict[str, dict[str, Params]]) -> dict
     spec, fields = manifest.spec, manifest.sweep_file()
     del fields["search"]
     assert spec.search
-    space, first_method = spec.search.space, spec.search.method[0]
-    shared, first = spec.params.for_all_tasks().in_effect(), winners[first_method]
+    first, shared = spec.search.method[0], spec.params.for_all_tasks().in_effect()
+    tasks: dict[str, Settings] = {}
+    for task, params in winners[first].items():
+        searched = spec.search.space.of(task, first)
+        # A file cannot unset for one method what it sets for the task, since null only deletes.
+        unset = {name for each in winners.values() for name, value in each[task] if value is None}
+        tasks[task] = {
+            name: value
+            for name, value in params
+            if name not in unset and (value != shared.get(name) or name in searched)
+        }
 
-    def changes(params: Params, base: dict[str, Any], task: str) -> dict[str, Any]:
-        searched = space.of(task, first_method) if base is shared else ()
-        return {name: value for name, value in params if value != base.get(name) or name in searched}
+    def own(params: Params, task: str) -> Settings:
+        return {name: value for name, value in params if value != (shared | tasks[task]).get(name)}
 
     methods = {
-        method: {
-            task: own for task, params in tasks.items() if (own := changes(params, dict(first[task]), task))
-        }
-        for method, tasks in winners.items()
+        method: {task: changes for task, params in by_task.items() if (changes := own(params, task))}
+        for method, by_task in winners.items()
     }
-    fields["params"] = shared | {
-        "tasks": {task: changes(params, shared, task) for task, params in first.items()}
-    }
+    fields["params"] = shared | {"tasks": tasks}
     if any(methods.values()):
-        fields["params"]["methods"] = {method: tasks for method, tasks in methods.items() if tasks}
+        fields["params"]["methods"] = {method: each for method, each in methods.items() if each}
     return fields | {"name": f"{spec.name}-best"}
