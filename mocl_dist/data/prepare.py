@@ -66,7 +66,8 @@ def _prepare(
     max_length: int,
     family: str,
 ) -> PreparedTask:
-    prompter = PromptTokenizer(task.rendering, tokenizer, max_length, family)
+    rows_end_lines = pc.mean(pc.not_equal(task.train["ending"], "")).as_py() > 0.5
+    prompter = PromptTokenizer(task.rendering, tokenizer, max_length, family, rows_end_lines)
     kind = kind_of(task.info)
     info = kind.for_backbone(task.info, prompter)
     train, validation, shortfalls = _draw(task, data, seeds)

@@ -34,7 +34,10 @@ def decode_answer(tokenizer: Any, ids: Sequence[int]) -> str:
 
 
 class PromptTokenizer:
-    def __init__(self, rendering: Rendering, tokenizer: Any, max_length: int, family: str) -> None:
+    def __init__(
+        self, rendering: Rendering, tokenizer: Any, max_length: int, family: str, rows_end_lines: bool = False
+    ) -> None:
+        """`rows_end_lines` says that most rows have an `ending`, so that an answer starts a line."""
         self.tokenizer, self._rendering, self._family = tokenizer, rendering, family
         self.answers_in_tokens = family != "encoder"
         self.answer_continues = family == "decoder"  # it follows the prompt, in one sequence
@@ -63,9 +66,12 @@ class PromptTokenizer:
         self._ending = self._after or rendering.cue.rstrip(" ") or ":"
         self._plain_lead = "" if self._ending[-1].isspace() else " "
         self._lead = self._find_lead()
+        self._reads_endings = self.answer_continues and not self._chat
+        if self._reads_endings and rows_end_lines:
+            self._ending, self._lead = "\n", ""
 
     def prompts(self, table: pa.Table | pa.RecordBatch) -> Prompts:
-        """Of rows with the `text` and `spans` of `Rendering.layout`."""
+        """Of rows with the columns of `Rendering.layout`."""
         cuts = np.full((len(table), len(self._rendering.shown)), UNCUT, np.int32)
         is_plain, parts = np.zeros(len(table), bool), []
         adds_nothing = not (self._before or self._after or self._repeated_start or self._repeated_end)
@@ -103,12 +109,13 @@ class PromptTokenizer:
         return self._lead == self._plain_lead and not self._targets.spells_special_token(text)
 
     def _fitted(self, chunk: pa.Table | pa.RecordBatch) -> Iterator[tuple[list[int], dict[int, int], bool]]:
-        prompts = list(map(self._framed, chunk["text"].to_pylist(), field_spans(chunk)))
+        texts, endings = chunk["text"].to_pylist(), chunk["ending"].to_pylist()
+        prompts = list(map(self._framed, texts, field_spans(chunk), endings))
         rows = self._texts.encode([each.text for each in prompts], [each.spans for each in prompts])
         for prompt, encoded in zip(prompts, rows, strict=True):
             yield *self._truncator.fit(prompt, encoded), encoded.spells_special_token
 
-    def _framed(self, text: str, spans: list[Span]) -> Prompt:
+    def _framed(self, text: str, spans: list[Span], ending: str) -> Prompt:
         text = text.removeprefix(self._repeated_start).removesuffix(self._repeated_end)
         if self.answer_continues:  # a space belongs to the word after it
             text = text.rstrip() if self._after else text.rstrip(" ")
@@ -116,9 +123,8 @@ class PromptTokenizer:
         def moved(place: int) -> int:
             return len(self._before) + min(max(place - len(self._repeated_start), 0), len(text))
 
-        prompt = Prompt(
-            self._before + text + self._after, [(moved(start), moved(end)) for start, end in spans]
-        )
+        after = self._after + ending if self._reads_endings else self._after
+        prompt = Prompt(self._before + text + after, [(moved(start), moved(end)) for start, end in spans])
         self._truncator.drop_the_unreachable(prompt)
         return prompt
 

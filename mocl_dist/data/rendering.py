@@ -17,6 +17,7 @@ from mocl_dist.spec.tasks import Truncate
 
 SPANS = pa.list_(pa.int32())
 PROMPT_RULE = 3  # raise it when the same fields get other tokens, and keep the last rule for what it trained
+_LAST_LINE_BREAKS = r"(?P<breaks>\n{1,4})[ \t]*$"  # a few at most, since they are never cut
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,10 @@ class Rendering:
         return self.layout(table)["text"]
 
     def layout(self, table: pa.Table | pa.RecordBatch) -> pa.RecordBatch:
-        """Each row's `text`, and its `spans`: the characters at which each shown field starts and ends."""
+        """Each row's `text`, its `spans` and its `ending`.
+
+        The spans are the characters at which each shown field starts and ends.
+        """
         values = {name: _tidy(text_column(table, column)) for name, column in self.fields.items()}
         is_filled = {name: pc.not_equal(value, "") for name, value in values.items()}
         leads: list[pa.Array | str] = []  # what comes before each field
@@ -84,7 +88,14 @@ class Rendering:
         edges = np.stack(lengths, axis=1).cumsum(axis=1, dtype=np.int32)
         spans = pa.FixedSizeListArray.from_arrays(edges.ravel(), len(lengths)).cast(SPANS)
         text = pc.if_else(has_text, pc.binary_join_element_wise(*pieces), "")
-        return pa.record_batch({"text": text, "spans": spans})
+        return pa.record_batch({"text": text, "spans": spans, "ending": self._endings(table)})
+
+    def _endings(self, table: pa.Table | pa.RecordBatch) -> pa.Array:
+        """A template of one field alone passes on finished prompts, whose last line breaks count."""
+        if self.template is None or self.fixed_texts != ("", ""):
+            return pa.repeat(pa.scalar("", TEXT), len(table))
+        prompts = _unix_lines(text_column(table, self.fields[self.shown[0]]))
+        return pc.struct_field(pc.extract_regex(prompts, _LAST_LINE_BREAKS), 0).fill_null("")
 
 
 def field_spans(rows: pa.Table | pa.RecordBatch) -> list[list[tuple[int, int]]]:
@@ -100,4 +111,8 @@ def inputs_reveal_task(renderings: Iterable[Rendering]) -> bool:
 
 def _tidy(values: pa.Array) -> pa.Array:
     """Line ends and outer spaces depend on the program that saved the file."""
-    return pc.replace_substring_regex(pc.utf8_trim_whitespace(values), "\r\n?", "\n")
+    return _unix_lines(pc.utf8_trim_whitespace(values))
+
+
+def _unix_lines(values: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(values, "\r\n?", "\n")

@@ -26,7 +26,7 @@ from mocl_dist.spec.tasks import SPLITS, InMemory
 REFERENCES = pa.large_list(TEXT)
 # `row` counts from 0, in the source. A generative task's labels are "", and any other's references null.
 EXAMPLES = pa.schema(
-    {"row": pa.int64(), "text": TEXT, "spans": SPANS, "label": TEXT, "references": REFERENCES}
+    {"row": pa.int64(), "text": TEXT, "spans": SPANS, "ending": TEXT, "label": TEXT, "references": REFERENCES}
 )
 _UNANSWERABLE = f'questions have no answer, so their target is "{UNANSWERABLE}"'
 _SEVERAL_TURNS = "conversations have several turns; each is one row, whose target is its last answer"

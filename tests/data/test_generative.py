@@ -231,6 +231,29 @@ def test_a_prompt_and_its_answer_are_the_tokens_of_the_whole_text(prepare, layou
     assert [*next(iter(test.tokens)), *next(iter(test.targets))] == expected
 
 
+@pytest.mark.parametrize(
+    ("template", "ending", "whole"),
+    [
+        ("{text}", "\n", "<s>the cat 0\nthe</s>"),
+        ("{text}", "\r\n\r\n", "<s>the cat 0\n\nthe</s>"),
+        ("{text}", " ", "<s>the cat 0 the</s>"),
+        ("Sort {text}", "\n", "<s>Sort the cat 0 the</s>"),
+    ],
+)
+def test_a_finished_prompt_keeps_its_last_line_breaks(prepare, tokenizers, template, ending, whole):
+    tokenizer, rows = tokenizers["decoder"], [row | {"text": row["text"] + ending} for row in ROWS]
+    settings = {"template": template, "test": pa.Table.from_pylist(rows[:1])}
+    expected = tokenizer(whole, add_special_tokens=False)["input_ids"]
+    task = prepare(rows, **settings)
+    (prompt,) = task.test.tokens
+    assert [*prompt, *task.info.label_tokens[task.test.labels[0]]] == expected
+    assert [*prompt, *next(iter(prepare(rows, target="label", **settings).test.targets))] == expected
+    # An export gives the same tokens, also to a row that is cut.
+    new = pa.table({"text": [rows[0]["text"], f"the cat 0{' sun' * 99}{ending}"]})
+    for tokens in tokenize_as_trained(new, task.rendering, tokenizer, len(prompt), "decoder"):
+        assert tokens.tolist() == prompt.tolist()
+
+
 @pytest.mark.parametrize("lead", ["", " ", "\n"])  # as Phi-4 has it, and Llama 2
 def test_an_answer_starts_as_the_chat_template_spells_an_assistants_turn(prepare, lead):
     tokenizer = byte_pairs()
