@@ -125,6 +125,24 @@ def list_column(table: Table, name: str) -> list[list[str]]:
     return cells
 
 
+def without_views(table: Table) -> Table:
+    """Polars stores text as Arrow's views, which Arrow can neither filter nor take rows from."""
+    schema = pa.schema(map(_without_views, table.schema), table.schema.metadata)
+    return table if schema == table.schema else table.cast(schema)
+
+
+def _without_views(field: pa.Field) -> pa.Field:
+    kind = field.type
+    if pa.types.is_struct(kind):
+        return field.with_type(pa.struct(map(_without_views, kind)))
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        list_of = pa.list_ if pa.types.is_list(kind) else pa.large_list
+        return field.with_type(list_of(_without_views(kind.value_field)))
+    if pa.types.is_binary_view(kind):
+        return field.with_type(pa.large_binary())
+    return field.with_type(TEXT) if pa.types.is_string_view(kind) else field
+
+
 def is_nested(field: pa.Field) -> bool:
     return pa.types.is_nested(field.type) or isinstance(field.type, pa.JsonType) or field.metadata == NESTED
 

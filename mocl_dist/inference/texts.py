@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import pyarrow as pa
 
-from mocl_dist.data.columns import has_column, table_of
+from mocl_dist.data.columns import has_column, table_of, without_views
 from mocl_dist.data.nested import fold
 from mocl_dist.data.rendering import Rendering
 from mocl_dist.errors import InputError
@@ -18,7 +18,7 @@ def as_table(texts: Any, text: Sequence[str] | None) -> tuple[pa.Table, list[str
     """The rows, and the columns to read if the caller chose them."""
     columns = [text] if isinstance(text, str) else list(text) if text else None
     if isinstance(texts, pa.Table | pa.RecordBatch):
-        return pa.table(texts), columns
+        return without_views(pa.table(texts)), columns
     if isinstance(texts, str | Mapping):
         raise InputError("texts: expected a list of rows, or a table; put one row in a list")
     if hasattr(texts, "columns"):  # of pandas

@@ -15,8 +15,9 @@ from mocl_dist.data.kinds.generation import find_answer
 from mocl_dist.data.scaffold import scaffold
 from mocl_dist.data.tasks import load_task
 from mocl_dist.errors import InputError
-from mocl_dist.spec import load_sweep
-from tests.data.layouts import LAYOUTS, NLI, ask, fact, german, options, story
+from mocl_dist.inference.texts import as_table
+from mocl_dist.spec import TaskSpec, load_sweep
+from tests.data.layouts import LAYOUTS, NLI, ask, chat, fact, german, options, story
 
 
 def save(path, rows):
@@ -182,6 +183,21 @@ def test_a_saved_data_set_names_its_classes_and_loses_its_unlabelled_split(init,
     )
     task = init(tmp_path / "quiz")[0].tasks["quiz"]
     assert (files_of(task), list(task.text)) == (["train", "validation", None], ["question", *"ABCD"])
+
+
+def test_text_that_is_stored_as_views_is_read_as_any_other(init, tmp_path):
+    view = pa.string_view()
+    turns = pa.large_list(pa.struct({"role": view, "content": view}))
+    schema = pa.schema({"id": pa.binary_view(), "text": view, "label": view, "chat": turns})
+    rows = [{"id": str(n), "text": fact(n), "label": NLI[n % 3], "chat": chat(n)} for n in range(40)]
+    table = pa.Table.from_pylist(rows, schema)
+    pq.write_table(table.drop_columns("chat"), file := tmp_path / "a.parquet")  # Arrow writes no nested views
+    spec, _ = init(file)
+    assert spec.tasks["a"].text == {"text": "text"}
+    for source in (str(file), table):
+        task = load_task("a", TaskSpec(train=source, where={"label": list(NLI[1:])}), spec.data)
+        assert task.train["text"][0].as_py() == f"text: {fact(1)}"
+    assert as_table(table, None)[0].take([1])["chat"].to_pylist() == [chat(1)]
 
 
 def test_aligned_files_of_sentences_are_a_task(init, tmp_path):

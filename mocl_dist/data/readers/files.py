@@ -14,6 +14,7 @@ from zipfile import BadZipFile
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from mocl_dist.data.columns import without_views
 from mocl_dist.data.progress import with_progress
 from mocl_dist.data.readers.delimited import read_delimited
 from mocl_dist.data.readers.json_rows import json_objects, read_json
@@ -139,7 +140,7 @@ def _read_parquet(file: Path, limited: bool) -> Iterator[pa.RecordBatch]:
         probes = with_progress(parquet.iter_batches(PROBE_ROWS), file.name, "rows seen", len)
         largest = max(map(unpacked_bytes, bounded(probes) if limited else probes), default=0)
         rows = min(BATCH_ROWS, PROBE_ROWS * (1 + BATCH_CHARACTERS // (1 + largest)))
-        yield from with_progress(parquet.iter_batches(rows), file.name, "rows read", len)
+        yield from with_progress(map(without_views, parquet.iter_batches(rows)), file.name, "rows read", len)
 
 
 def _read_saved_dataset(folder: Path, limited: bool) -> Iterator[pa.RecordBatch]:

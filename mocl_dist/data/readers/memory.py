@@ -5,7 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from mocl_dist.data.columns import find_column, table_of
+from mocl_dist.data.columns import find_column, table_of, without_views
 from mocl_dist.data.nested import split_path
 from mocl_dist.data.progress import with_progress
 from mocl_dist.data.readers.questions import HOLDERS, question_batches
@@ -33,7 +33,7 @@ def table_batches(table: Any, wanted: Sequence[str], origin: str, warn: Warn) ->
 def to_arrow(table: Any, places: Sequence[int]) -> pa.Table:
     """The columns at those places. A data set's schema keeps the names of its classes."""
     if isinstance(table, pa.Table | pa.RecordBatch):
-        return pa.table(table).select(places)
+        return without_views(pa.table(table).select(places))
     if hasattr(table, "with_format"):
         rows = table.with_format("arrow")[:].select(places)
         return rows.replace_schema_metadata(table.features.arrow_schema.metadata)
