@@ -1,4 +1,4 @@
-"""From a task's parameters to the `TrainConfig` that its stage is keyed by."""
+"""Turns a task's parameters into the `TrainConfig` that goes into its stage's key."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,7 +16,7 @@ from mocl_dist.spec.traits import MethodTraits
 
 
 def traits_of(registry: Registry, method: str) -> MethodTraits:
-    """A plugin's router is offered to every method that is scored with the task unknown."""
+    """Returns a method's traits. If it is scored with the task unknown, it also gets the plugins' routers."""
     traits = registry.method(method).traits
     for router in traits.routers:
         if router not in ("known", *registry.names("router")):
@@ -38,7 +38,7 @@ class RunSettings:
     scoring: Any
 
     def config_for(self, task: TaskInfo, params: Params, last: TrainConfig | None) -> TrainConfig:
-        """`last` is the config of the run's previous task."""
+        """Builds the config of a task's stage. `last` is the config of the run's previous task."""
         method = self.registry.method(self.method)
         parent = last if method.chained else None
         unread = method.unread_at_first if last is None else ()
@@ -98,7 +98,7 @@ def _require_fit(
 
 
 def _keeping(names: tuple[str, ...], parent: TrainConfig, config: TrainConfig) -> TrainConfig:
-    """With the parent's values for these parameters of the module."""
+    """Returns the config with the parent's values for the named parameters of the module."""
     own = {name: value for name, value in config.module_params.items() if name not in names}
     kept = {name: value for name, value in parent.module_params.items() if name in names}
     return replace(config, module_params=own | kept)

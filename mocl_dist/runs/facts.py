@@ -11,7 +11,7 @@ from mocl_dist.store import Record
 class Facts(BaseModel):
     model_config = ConfigDict(frozen=True, validate_by_name=True)
 
-    seconds: float = 0  # that the work took
+    seconds: float = 0  # how long the work took
 
     @classmethod
     def of(cls, record: Record) -> Self:
@@ -33,10 +33,10 @@ class StageFacts(CheckpointFacts):
     config: TrainConfig = Field(validation_alias="recipe", serialization_alias="recipe")
     parent: str | None  # the key of the stage before it
     validation: float  # the score of the weights that were kept
-    best_epoch: int  # from 1
+    best_epoch: int  # counted from 1
     module_weight: float | None  # the new module's mean weight over the training rows
-    parameters: int  # in the module, or 0 when it was pruned
-    sizes: dict[str, int] | None = None  # of each group of its tensors; a trial's copy may lack them
+    parameters: int  # the number in the module, or 0 when it was pruned
+    sizes: dict[str, int] | None = None  # the size of each group of tensors; a trial's copy may lack this
     statistics: str | None = None  # the key of the entry that holds what the gaussian router reads
     engine: str
     device: str
@@ -50,4 +50,4 @@ class ScoreFacts(Facts):
     rows: int
     scores: dict[str, float]  # by metric
     weights: dict[str, float] | None = None  # with the task known: the mean weight of each task's module
-    routes: list[tuple[str, int]] = []  # with it unknown: how many rows went to each task
+    routes: list[tuple[str, int]] = []  # with the task unknown: how many rows were routed to each task

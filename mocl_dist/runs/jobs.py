@@ -1,4 +1,4 @@
-"""The two kinds of work that a worker does. Each is stored under a key of all that decides it."""
+"""The jobs that a worker does: training and scoring. Each result is keyed by all that decides it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,21 +15,21 @@ from mocl_dist.store.entries import SCORES
 
 
 def model_key(model: ModelId) -> str:
-    """Leaves out the model's name and place, which change no result."""
+    """Hashes the backbone. Its name and location are left out, because they change no result."""
     return digest([model.digest, model.max_length, model.precision, model.pooling])
 
 
 @dataclass(frozen=True)
 class StageSpec:
-    """A stage, less its parent."""
+    """Everything that decides a stage's result, except its parent stage."""
 
     model: str
     config: TrainConfig
-    train: str  # digests of rows
+    train: str  # this and `validation` are the digests of the splits' rows
     validation: str
 
     def stored(self) -> dict[str, Any]:
-        """What keys are made of. These names are part of the stored format."""
+        """Returns the fields that a key is made from. Their names are part of the stored format."""
         return {
             "model": self.model,
             "recipe": self.config,
@@ -39,7 +39,7 @@ class StageSpec:
 
     @property
     def statistics_key(self) -> str:
-        """What the gaussian router keeps of a task depends on the backbone and the rows alone."""
+        """The key of the gaussian router's statistics, which depend only on the backbone and the rows."""
         return f"{SCORES}/" + digest(["statistics", self.model, self.train])
 
 
@@ -90,15 +90,15 @@ class KnownJob:
 
 @dataclass(frozen=True)
 class RoutedJob:
-    """Scores the test rows of the task at an index of a whole run, as if that task were unknown."""
+    """Scores the test rows of one task of a finished run, as if their task were unknown."""
 
     test: str
     task: int
     router: str
     traits: MethodTraits
     stages: tuple[Stage, ...]
-    known: Record  # the rows that are sent home already have their prediction
-    code: str = ""  # the router's; the stages' keys cover that of the method and the metric
+    known: Record  # the known-task score, whose predictions are reused for rows that are routed correctly
+    code: str = ""  # identifies the router's code; the stages' keys cover the method's and the metric's
 
     @cached_property
     def key(self) -> str:
@@ -113,7 +113,7 @@ Job = StageJob | KnownJob | RoutedJob
 
 
 class Watcher(Protocol):
-    """Whoever waits for a job. Either call raises AbandonedError once nobody does."""
+    """Follows a running job. Both methods raise AbandonedError once nobody waits for the job."""
 
     def check(self) -> None: ...
 

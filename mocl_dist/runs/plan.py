@@ -1,4 +1,4 @@
-"""From a sweep file to chains of steps."""
+"""Turns a sweep file into runs, each of which is a chain of stages."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -39,7 +39,10 @@ class Chain:
         return StageJob(self.specs[index], tuple(stages[before] for before in range(start, index)))
 
     def plan_ids(self) -> Iterator[str]:
-        """A name for each stage that is known before its parent is trained: equal names share a stage."""
+        """Yields an id for each stage that, unlike its key, is known before its parent is trained.
+
+        Stages with equal ids are trained only once.
+        """
         plan_id = None
         for spec in self.specs:
             plan_id = digest([spec.stored(), plan_id if self.traits.chained else None])
@@ -65,7 +68,7 @@ class Run:
         return known + tasks * len(set(self.routers) - {"known"})
 
     def known_jobs(self, index: int, stages: Mapping[int, Stage]) -> dict[int, KnownJob]:
-        """The tasks whose scores the stage at `index` decides."""
+        """Returns the scoring jobs, by task, whose results the stage at `index` decides."""
         method = self.chain.traits
         lineage = tuple(stages[each] for each in range(method.lineage_start(index), index + 1))
         tasks = range(index + 1) if method.forgets else [index]
@@ -82,11 +85,11 @@ class Run:
 
 @dataclass
 class RunResult:
-    """As much of a run as has finished. Tasks and stages go by their index in its order."""
+    """The part of a run that has finished. Tasks and stages are identified by their index in its order."""
 
     run: Run
     stages: dict[int, Stage] = field(default_factory=dict)
-    known: dict[tuple[int, int], Record] = field(default_factory=dict)  # by deciding stage and task
+    known: dict[tuple[int, int], Record] = field(default_factory=dict)  # by the deciding stage and the task
     routed: dict[tuple[str, int], Record] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)  # by task
 
@@ -103,7 +106,7 @@ class Plan:
 
     @property
     def code(self) -> dict[str, str]:
-        """For each plugin, what changes when it is edited."""
+        """A hash of each plugin's code, which changes when the plugin is edited."""
         return {plugin.title: plugin.code for plugin in self.registry.plugins}
 
     @property
@@ -122,7 +125,7 @@ class Plan:
         return traits_of(self.registry, method)
 
     def given(self, method: str) -> dict[str, Params]:
-        """With the defaults of the method's and the module's own parameters."""
+        """Returns each task's given parameters, with the method's and the module's defaults filled in."""
         given = {task: self.spec.params.of(task, method) for task in self.tasks}
         return {
             task: each.model_copy(
@@ -149,7 +152,10 @@ class Plan:
         return {name: values for name, values in space.items() if self.reads(method, order, task, name)}
 
     def reads(self, method: str, order: Sequence[str], task: str, parameter: str) -> bool:
-        """Whether a parameter changes the task's training: `sequential` keeps its first size, for one."""
+        """Whether a parameter changes the task's training.
+
+        For example, `sequential` keeps its first task's module size, and ignores the later tasks' sizes.
+        """
         given = self.given(method)
         probes = (given[task].model_copy(update={parameter: value}) for value in (1, 2))
         one, two = (self.chain(method, order, self.spec.seeds[0], given | {task: each}) for each in probes)
@@ -175,7 +181,7 @@ class Plan:
         return [run for method in self.spec.methods for run in self.runs(method, "given", self.given(method))]
 
     def digest(self) -> str:
-        """Changes with the given runs' stages, and with the version of a built-in router that scores them."""
+        """Hashes the given runs' stages, and the versions of the built-in routers that score them."""
         runs = self.given_runs()
         versions = {
             f"{router} {code}"
@@ -196,7 +202,11 @@ class Plan:
 
     @cached_property
     def _tuned_by(self) -> dict[str, str]:
-        """Methods that train the same stages share a search. One that is not searched borrows winners."""
+        """Maps each method to the one whose search tunes it.
+
+        Methods that train the same stages share a search. A method that is not searched borrows another's
+        winners.
+        """
         if not self.spec.search:
             return {}
         searched, order, seed = self.spec.search.method, self.spec.orders[0], self.spec.seeds[0]
@@ -222,7 +232,7 @@ class Plan:
         return {method: source(method) for method in self.spec.methods}
 
     def with_winners(self, method: str, winners: Mapping[str, Params]) -> dict[str, Params]:
-        """The method's own parameters, with those that were searched replaced."""
+        """Returns the method's given parameters, with the searched ones replaced by their winning values."""
         tuner, search = self._tuned_by[method], self.spec.search
         assert search
 
@@ -238,9 +248,10 @@ class Plan:
 
     @cached_property
     def _donors(self) -> dict[str, dict[tuple[str, str], str]]:
-        """By method, and then by task and parameter: the nearest task whose study searched that parameter.
+        """For each method, task and parameter, the nearest task whose study searched that parameter.
 
-        A task may read in another order what it does not read in the first, as a first task's penalty.
+        A task may ignore a parameter in the first order, but read it in another. For example, a penalty has
+        no effect on whichever task comes first.
         """
         first, *others = self.spec.orders
         donors: dict[str, dict[tuple[str, str], str]] = {method: {} for method in self.tuners()}

@@ -35,7 +35,11 @@ EMBEDDING_CACHE_BYTES = 2**30
 
 
 class JobRunner:
-    """A job gets its own copy of the cached rows, tensors and configs, which a plugin may edit in place."""
+    """Does jobs, one at a time.
+
+    Each job gets its own copy of the cached rows, tensors and configs, because a plugin may edit them in
+    place.
+    """
 
     def __init__(self, setup: RunnerSetup, store: Store, find_rows: Callable[[SplitId], Rows]) -> None:
         torch.set_num_threads(setup.threads)
@@ -45,8 +49,9 @@ class JobRunner:
         )
         self.predictor = Predictor(self.backbone, decoder(setup.model), Registry(setup.plugins))
         self._embeddings: OrderedDict[str, torch.Tensor] = OrderedDict()
-        self._files: dict[tuple[str, str], bytes] = {}  # of stages, by their identity
-        self._settings: dict[tuple[object, ...], str] = {}  # of memory, by the shape of a stage
+        self._files: dict[tuple[str, str], bytes] = {}  # the stages' files, by their identity
+        # The memory setting that worked for each shape of stage.
+        self._settings: dict[tuple[object, ...], str] = {}
 
     def run(self, job: Job, watcher: Watcher) -> Record:
         with restoring_torch_settings(self.backbone.device):
@@ -58,7 +63,8 @@ class JobRunner:
         self.backbone.between_batches = watcher.check
         if not isinstance(job, StageJob):
             return self._retry_on_oom(job, watcher)
-        # One hungry stage must not slow all later ones, and its like need not run out of memory again.
+        # The memory setting is remembered for each shape of stage. One large stage then does not slow all
+        # later ones, and a similar stage does not run out of memory again.
         config = job.spec.config
         shape = (
             config.task.name,
@@ -104,7 +110,7 @@ class JobRunner:
             return self._examples(spec, spec.train), self._examples(spec, spec.validation)
 
         keeps_old_data = self.predictor.method_of(job.spec.config).keeps_old_data
-        old = [rows(stage.spec) for stage in job.history if keeps_old_data]  # the parent's key covers them
+        old = [rows(stage.spec) for stage in job.history if keeps_old_data]  # the parent's key covers these
         return Task(self.predictor, deepcopy(job.spec.config), self._load(job.history), *rows(job.spec), old)
 
     def _train(self, job: StageJob, watcher: Watcher) -> Record:
@@ -175,7 +181,10 @@ class JobRunner:
         )
 
     def _statistics(self, spec: StageSpec) -> Record:
-        """What the gaussian router reads of a task. It is large, so all stages on those rows share it."""
+        """Finds or computes the gaussian router's statistics for a task.
+
+        They are large, so all stages that train on the same rows share them.
+        """
         if record := self.store.find(spec.statistics_key):
             return record
         data = pack(named("statistics", statistics_of(self._examples(spec, spec.train))))
@@ -190,7 +199,7 @@ class JobRunner:
         )
 
     def _load(self, stages: Sequence[Stage]) -> list[TaskWeights]:
-        """Keeps only the last job's files: the next one mostly needs the same."""
+        """Loads the stages' weights. Only these files stay cached, since the next job mostly needs them."""
         self._files = {
             stage.identity: self._files.get(stage.identity) or self.store.read(stage.record)
             for stage in stages

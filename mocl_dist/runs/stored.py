@@ -1,4 +1,4 @@
-"""Reading what a stage's record says and names."""
+"""Reads a stored stage's parameters and weights."""
 
 from typing import Any
 
@@ -19,7 +19,7 @@ def params_of(config: TrainConfig, registry: Registry) -> dict[str, Any]:
 
 
 def whole_weights(store: Store, record: Record, data: bytes) -> bytes:
-    """A stage's file together with its router statistics, as an export holds them."""
+    """Joins a stage's weights and its router statistics into one file, as an export holds them."""
     import safetensors.numpy
 
     if not (key := StageFacts.of(record).statistics):

@@ -1,4 +1,4 @@
-"""Which job follows which, for whoever can get records: a cluster, this process or a dry run."""
+"""Decides which job follows which. A cluster, this process and a dry run all follow these rules."""
 
 import asyncio
 from collections import deque
@@ -16,8 +16,8 @@ class Request:
     """A job that can be done now."""
 
     job: Job
-    index: int  # of its task, in the order
-    then: Callable[[Record], list["Request"]]  # keeps the job's record, and returns what that makes possible
+    index: int  # the position of its task in the order
+    then: Callable[[Record], list["Request"]]  # keeps the job's record, and returns the jobs that can follow
 
 
 def stage_requests(
@@ -26,7 +26,7 @@ def stage_requests(
     indices: Sequence[int],
     after: Callable[[int], list[Request]] = lambda index: [],
 ) -> list[Request]:
-    """Fills `stages` at these indices, one after another."""
+    """Requests the stages at these indices, one after another, and puts each result into `stages`."""
     if not indices:
         return []
     index = indices[0]
@@ -39,7 +39,10 @@ def stage_requests(
 
 
 def run_requests(result: RunResult) -> list[Request]:
-    """Fills `result`: the stages, the scores that each decides, and after all those the routed scores."""
+    """Requests the jobs of a run, and puts their results into `result`.
+
+    Each stage is followed by the scores that it decides. The routed scores come after all of those.
+    """
     run, tasks = result.run, range(len(result.run.tests))
     asked: set[tuple[int, int]] = set()
 
@@ -70,7 +73,7 @@ def run_requests(result: RunResult) -> list[Request]:
 
 
 def walk(requests: Iterable[Request], get: Callable[[Request], Record | None]) -> None:
-    """One job at a time. Where `get` has no record, what builds on that job is left out."""
+    """Does the jobs one at a time. If `get` returns no record, whatever builds on that job is skipped."""
     queue = deque(requests)
     while queue:
         request = queue.popleft()
@@ -81,7 +84,7 @@ def walk(requests: Iterable[Request], get: Callable[[Request], Record | None]) -
 async def walk_concurrently(
     requests: Iterable[Request], get: Callable[[Request], Awaitable[Record | None]]
 ) -> None:
-    """As `walk`, with every job asked for as soon as it can be done."""
+    """Works like `walk`, but requests every job as soon as it can be done."""
 
     async def follow(request: Request) -> None:
         if record := await get(request):
@@ -94,7 +97,7 @@ async def walk_concurrently(
 
 
 def walk_run(run: Run, get: Callable[[Job], Record | None]) -> RunResult:
-    """As much of a run as `get` has records for."""
+    """Returns the part of a run for which `get` has records."""
     result = RunResult(run)
     walk(run_requests(result), lambda request: get(request.job))
     return result

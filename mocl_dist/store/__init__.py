@@ -1,4 +1,4 @@
-"""Results as files, on any `pyarrow.fs` filesystem."""
+"""Stores results as files, on any `pyarrow.fs` filesystem."""
 
 from mocl_dist.store.entries import Record, Store
 from mocl_dist.store.folder import Folder

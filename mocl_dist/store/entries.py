@@ -23,11 +23,11 @@ from mocl_dist.store.keys import checksum, digest
 
 log = logging.getLogger(__name__)
 
-FORMAT = 1  # of a record
+FORMAT = 1  # the version of a record's format
 RECORD = "record.json"
-USER_KNOWN = "user_known"  # in the records of releases that tell the store which folders use it
-SCORES, UNFINISHED = "scores", "unfinished"  # folders of keys, beside the stages' own
-RIVAL_SECONDS = 10  # after which a writer that has left a file and no record counts as dead
+USER_KNOWN = "user_known"  # marks the records of releases that tell the store which folders use it
+SCORES, UNFINISHED = "scores", "unfinished"  # subfolders for entries that are not finished stages
+RIVAL_SECONDS = 10  # a writer that leaves a file without a record for this long counts as dead
 _KEY = re.compile(rf"({SCORES}/|{UNFINISHED}/)?[0-9a-f]{{32}}")
 
 
@@ -37,7 +37,7 @@ class Record:
     attempt: str
     file: str
     checksum: str
-    facts: dict[str, Any]  # as JSON. `runs/facts.py` has the type of each kind of entry
+    facts: dict[str, Any]  # plain JSON; `runs/facts.py` has the type for each kind of entry
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,10 @@ class Store:
         return found[0] if found else None
 
     def load(self, key: str, with_checksum: str | None = None) -> tuple[Record, bytes] | None:
-        """The oldest intact record, and its file. `with_checksum` asks for one copy among several."""
+        """Returns the key's oldest intact record and its file.
+
+        `with_checksum` picks one copy among several.
+        """
         for attempt, recorded in self._attempts(key).items():
             text = self.folder.read(f"{key}/{attempt}/{RECORD}") if recorded else None
             if text is None:
@@ -65,11 +68,14 @@ class Store:
         return None
 
     def read(self, record: Record) -> bytes:
-        """A record proves that its file was written, so one that this host cannot see yet is waited for."""
+        """Reads a record's file.
+
+        The record proves that the file was written, so if this host cannot see it yet, this waits for it.
+        """
         for _ in _polls(LAG_SECONDS if self.folder.is_local else 0):
             if (data := self.folder.read(_file_of(record))) is not None:
                 break
-        # A StorageError stops the sweep, and is held against no trial.
+        # A StorageError stops the sweep, and does not count as a trial's failure.
         if data is None or checksum(data) != record.checksum:
             problem = (
                 "was deleted, or is not shared with this host" if data is None else "changed while in use"
@@ -78,10 +84,10 @@ class Store:
         return data
 
     def put(self, key: str, file: str, data: bytes, facts: dict[str, Any]) -> Record:
-        """Returns the record that readers will find, which after a race is another writer's.
+        """Stores a file, and returns the record that readers will find, which may be another writer's.
 
-        The file is its writer's claim, and a record is written only while no other claim is in sight. Of
-        two who see each other's, the later one withdraws.
+        A writer claims the key by writing its file, and writes its record only while it sees no other claim.
+        When two writers see each other's claims, the later one withdraws.
         """
         if earlier := self.find(key):
             return earlier
@@ -110,13 +116,13 @@ class Store:
         self.folder.remove(key)
 
     def stored(self, keys: Iterable[str]) -> set[str]:
-        """Those that have a record, from one listing and with no check of their files."""
+        """Returns the keys that have a record. It lists the store once, and does not check their files."""
         wanted = set(keys)
         files = self.folder.files() if wanted else {}
         return wanted & {_key_of(path) for path in files if path.endswith(f"/{RECORD}")}
 
     def usage(self) -> dict[str, tuple[int, float]]:
-        """For every key, its bytes and when it was last written."""
+        """Returns each key's size in bytes, and the time when it was last written."""
         usage: dict[str, tuple[int, float]] = {}
         for path, file in self.folder.files().items():
             if _KEY.fullmatch(key := _key_of(path)):  # anything else is not ours to delete
@@ -138,10 +144,10 @@ class Store:
         fields = asdict(record)
         text = json.dumps({"format": FORMAT, USER_KNOWN: True, "digest": digest(fields), "record": fields})
         self.folder.write(f"{record.key}/{record.attempt}/{RECORD}", text.encode())
-        return Record(**json.loads(text)["record"])  # as a reader would see it
+        return Record(**json.loads(text)["record"])  # the record as a reader would see it
 
     def _attempts(self, key: str) -> dict[str, bool]:
-        """Oldest first, with whether each has a record."""
+        """Lists the attempts to write a key, oldest first, and whether each has a record."""
         files = self.folder.files(key)
         attempts = sorted({path.partition("/")[0] for path in files if "/" in path})
         return {attempt: f"{attempt}/{RECORD}" in files for attempt in attempts}
@@ -156,7 +162,7 @@ def _key_of(path: str) -> str:
 
 
 def _polls(seconds: float) -> Iterator[None]:
-    """At once, and then ever less often until the time is up."""
+    """Yields at once, and then after ever longer pauses until the time is up."""
     deadline, pause = time.monotonic() + seconds, 0.01
     yield
     while time.monotonic() < deadline:

@@ -43,7 +43,7 @@ class Folder:
 
     @property
     def parent(self) -> "Folder":
-        """A disk's root, or a bucket, is its own."""
+        """The folder above this one. A disk's root, or a bucket, is its own parent."""
         if self.parts:
             return Folder(self.root, self.parts[:-1])
         if "://" not in self.root:
@@ -53,7 +53,7 @@ class Folder:
 
     @property
     def parents(self) -> Iterator["Folder"]:
-        """Nearest first."""
+        """The folders above this one, nearest first."""
         folder = self
         while folder.parent != folder:
             folder = folder.parent
@@ -74,7 +74,7 @@ class Folder:
     __repr__ = __str__
 
     def has(self, name: str) -> bool:
-        """A file or folder of this name."""
+        """Whether it holds a file or a folder of this name."""
         found = self._attempt("find", name, lambda system, path: system.get_file_info(path))
         return found.type != fs.FileType.NotFound
 
@@ -89,10 +89,11 @@ class Folder:
         return self._attempt("read", name, read)
 
     def write(self, name: str, data: bytes) -> None:
-        """Readers see the old file or the new one, never a part."""
+        """Writes a file atomically, so that readers see the old file or the new one, and never a part."""
 
         def upload(system: fs.FileSystem, path: str) -> None:
-            with system.open_output_stream(path, compression=None) as file:  # appears only when whole
+            # An object appears only when it is whole.
+            with system.open_output_stream(path, compression=None) as file:
                 file.write(data)
 
         def replace(_: fs.FileSystem, path: str) -> None:
@@ -109,7 +110,7 @@ class Folder:
         self._attempt("write", name, replace if self.is_local else upload)
 
     def append(self, name: str, data: bytes) -> None:
-        """In place on a disk, where a reader may hold the file open."""
+        """Appends to a file. On a disk it does so in place, because a reader may hold the file open."""
 
         def append(_: fs.FileSystem, path: str) -> None:
             Path(path).parent.mkdir(parents=True, exist_ok=True)
@@ -122,7 +123,10 @@ class Folder:
             self.write(name, (self.read(name) or b"") + data)
 
     def files(self, name: str = "") -> dict[str, fs.FileInfo]:
-        """At every depth, by their paths from `name`. A listing of one level misses folders on GCS."""
+        """Lists the files at every depth, by their paths from `name`.
+
+        A listing of only one level would miss folders on GCS.
+        """
 
         def listing(system: fs.FileSystem, path: str) -> dict[str, fs.FileInfo]:
             found = system.get_file_info(fs.FileSelector(path, allow_not_found=True, recursive=True))
@@ -131,10 +135,10 @@ class Folder:
         return self._attempt("list", name, listing)
 
     def remove(self, name: str) -> None:
-        """A file, or a folder with all that it holds, if it is there."""
+        """Deletes a file, or a folder with all that it holds. It does nothing if there is none."""
 
         def remove(system: fs.FileSystem, path: str) -> None:
-            # Asked first, because GCS reports a missing folder as it does an outage.
+            # Check first, because GCS gives the same error for a missing folder as for an outage.
             kind = system.get_file_info(path).type
             if kind != fs.FileType.NotFound:
                 (system.delete_file if kind == fs.FileType.File else system.delete_dir)(path)
@@ -161,12 +165,12 @@ class Folder:
 
 
 def is_draft(path: str) -> bool:
-    """Whether this is the part of a file that `Folder.write` leaves behind when its process is killed."""
+    """Whether this is a temporary file that `Folder.write` left behind when its process was killed."""
     return re.fullmatch(r"\..+\.[0-9a-f]{8}", posixpath.basename(path)) is not None
 
 
 def without_credentials(text: str) -> str:
-    """From the first URI in it on: no name, password or options."""
+    """Removes the user name, the password and the options, from the text's first URI onwards."""
     start, mark, rest = text.partition("://")
     return start + mark + rest.rpartition("@")[2].partition("?")[0]
 
@@ -174,5 +178,5 @@ def without_credentials(text: str) -> str:
 @cache
 def _open(root: str) -> tuple[fs.FileSystem, str]:
     if root.startswith(("gs://", "gcs://")) and "retry_limit_seconds=" not in root:
-        root += f"{'&' if '?' in root else '?'}retry_limit_seconds=10"  # its own default is 15 minutes
+        root += f"{'&' if '?' in root else '?'}retry_limit_seconds=10"  # Arrow's default is 15 minutes
     return fs.FileSystem.from_uri(root) if "://" in root else (fs.LocalFileSystem(), root)

@@ -5,7 +5,7 @@ import json
 from dataclasses import MISSING, Field, fields
 from typing import Any
 
-# Frozen for good: stage keys, study names, search seeds and the seals of exports all depend on it.
+# Never change this: stage keys, study names, search seeds and the digests of exports all depend on it.
 _SALT = 1
 
 
@@ -14,7 +14,7 @@ def checksum(data: bytes) -> str:
 
 
 def digest(value: Any) -> str:
-    """A key for plain values and dataclasses of them.
+    """Hashes plain values, and dataclasses of them, into a key.
 
     A field declared with `metadata={"added": True}` is left out while it equals its default, so that a
     dataclass can grow without changing the keys that are already stored. A field that was renamed gives its
