@@ -1,7 +1,7 @@
 """How releases up to 874e50b showed rows to a model. What they trained must keep getting the same tokens.
 
-Their faults are therefore kept: a template without a cue got one, a row could spell a special token, and a
-cut could take the cue or the end token. Nothing is trained with this code.
+Their faults are therefore kept: a template without a cue got one, a row could spell a special token, and
+truncation could remove the cue or the end token. Nothing is trained with this code.
 """
 
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ _CUE = "\nAnswer:"
 
 
 def rendering_as_trained(task: TaskSpec, data: DataSpec, rule: int | None, family: str) -> Rendering:
-    """Of a stored sweep's task. Those releases recorded no `rule`."""
+    """Returns the rendering that a stored sweep's task was trained with. Old releases stored no `rule`."""
     if rule is not None:
         return Rendering.of(task, data)
     stored = {"fields": task.text, "template": task.template, "generative": task.target is not None}
@@ -81,7 +81,7 @@ class _EarlierTokenizer:
         return np.delete(ids, np.argsort(depth, kind="stable")[-excess:]).tolist()
 
     def _framed(self, text: str, spans: list[Span]) -> tuple[str, list[int]]:
-        """The whole prompt, and where each field starts and ends in it."""
+        """Returns the whole prompt, and where each field starts and ends in it."""
         prompt, edges, done = self._before, [], 0
         for start, end in spans:
             prompt += text[done:start]

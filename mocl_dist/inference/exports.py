@@ -48,17 +48,17 @@ class ExportedTask(BaseModel):
     config: TrainConfig = Field(validation_alias="recipe", serialization_alias="recipe")
     rendering: Rendering
     validation: float
-    checksum: str = ""  # of its safetensors file; `write_export` sets it
+    checksum: str = ""  # the checksum of its safetensors file, which `write_export` sets
 
 
 class Export(BaseModel):
     format: int = FORMAT
     origin: str
     backbone: ModelId
-    device: str  # the kind that it was trained on
+    device: str  # the kind of device that it was trained on
     method: str
     compose: Compose
-    params: Params  # what `learn` starts from
+    params: Params  # the defaults for `Learner.learn`
     scoring: Scoring
     plugins: list[str] = []  # only their names: an export holds no code, and runs none
     tasks: list[ExportedTask] = Field(min_length=1)
@@ -74,7 +74,7 @@ def require_vacant(folder: Path) -> None:
 
 
 def write_export(folder: Path, export: Export, weights: Sequence[bytes]) -> None:
-    """The folder appears whole, or not at all."""
+    """Writes an export atomically: the folder appears whole, or not at all."""
     require_vacant(folder)
     folder = folder.resolve()
     draft = folder.with_name(f".{folder.name}.{secrets.token_hex(4)}")

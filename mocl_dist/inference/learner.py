@@ -241,8 +241,8 @@ class Learner:
         found.put(rows, route(self._predictor, router, self._traits, self._stages, inputs))
         for name in set(found.tasks[rows]) if router != "blend" else ():
             if rendering in known.values() and rendering != known[name]:
-                continue  # they look like another task's rows, and the sweep scores those as they are
-            # Otherwise each task shows and cuts the rows that it got in its own way.
+                continue  # they look like another task's rows, and the sweep scores such rows unchanged
+            # Otherwise each task renders and truncates the rows that were routed to it in its own way.
             own = rendering_for(known, name, table, columns)
             if own != rendering or (own.truncate, own.rule) != (rendering.truncate, rendering.rule):
                 sent = np.flatnonzero(found.tasks == name)
@@ -258,7 +258,7 @@ class Learner:
 
 
 def _train(task: Task) -> TrainResult:
-    # Training seeds the global generators, which are the caller's. A GPU that cannot be used has none.
+    # Training seeds the global generators, so the caller's are restored. An unusable GPU has none to save.
     with torch.random.fork_rng(devices=None if torch.cuda.is_available() else []):
         trainer = Trainer(task)
         while not trainer.done:

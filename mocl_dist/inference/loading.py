@@ -23,7 +23,10 @@ log = logging.getLogger(__name__)
 
 
 def registry_for(export: Export, folder: Path, plugins: Sequence[str | os.PathLike[str]]) -> Registry:
-    """Of the plugins that the user names. Those that the export names only go into messages."""
+    """Builds a registry from the plugins that the user names.
+
+    The plugins that the export names are never loaded, and only appear in messages.
+    """
     registry = Registry.of(map(str, [plugins] if isinstance(plugins, str | os.PathLike) else plugins))
     used = {
         (role, name): task.config.code.get(role, "")
@@ -59,7 +62,7 @@ def find_backbone(export: Export, device: str, moved_to: str | None) -> ModelId:
             f'wrong backbone: the files of "{model.model}" are not those that this export was trained on '
             f"({stored.model}, revision {stored.revision or 'none'}); give those with --backbone"
         )
-    # The sweep's precision repeats its predictions, where the device is of the same kind and has it.
+    # The sweep's precision reproduces its predictions, so use it on the same kind of device, if supported.
     same = device == export.device and (device == "cpu" or torch.cuda.get_device_capability()[0] >= 8)
     return replace(model, precision=stored.precision if same else "fp32")
 

@@ -1,4 +1,4 @@
-"""The keyword arguments of `Learner.learn`, as the sections of a sweep file."""
+"""Sorts the keyword arguments of `Learner.learn` into the sections of a sweep file."""
 
 import os
 from typing import Any
@@ -34,6 +34,7 @@ def sort_settings(
     )
     task = build(TaskSpec, source)
     require_metric(task, registry, ("metric",))
-    dropped = {*settings, *(["lr"] if module != defaults.module else [])}  # a rate suits one kind of module
+    # A learning rate suits only one kind of module.
+    dropped = {*settings, *(["lr"] if module != defaults.module else [])}
     kept = {name: each for name, each in defaults if name not in dropped}
     return Params(**kept | own.typed(params, ())), build(DataSpec, data), task

@@ -1,4 +1,4 @@
-"""How new rows are shown to a model: from their own columns alone, as its tasks' rows were."""
+"""Chooses how new rows are shown to a model: as its tasks' rows were, judging by their columns alone."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -15,13 +15,13 @@ Texts: TypeAlias = Sequence[str] | Sequence[Mapping[str, Any]] | pa.Table | pa.R
 
 
 def as_table(texts: Any, text: Sequence[str] | None) -> tuple[pa.Table, list[str] | None]:
-    """The rows, and the columns to read if the caller chose them."""
+    """Returns the rows as a table, and the columns to read if the caller chose any."""
     columns = [text] if isinstance(text, str) else list(text) if text else None
     if isinstance(texts, pa.Table | pa.RecordBatch):
         return without_views(pa.table(texts)), columns
     if isinstance(texts, str | Mapping):
         raise InputError("texts: expected a list of rows, or a table; put one row in a list")
-    if hasattr(texts, "columns"):  # of pandas
+    if hasattr(texts, "columns"):  # a pandas DataFrame
         return table_of(texts.items()), columns
     rows: list[Any] = texts.to_pylist() if isinstance(texts, pa.Array | pa.ChunkedArray) else list(texts)
     if not any(isinstance(row, Mapping | list | tuple) for row in rows):
@@ -56,7 +56,11 @@ def rendering_for(
 
 
 def _of_chosen(candidates: Sequence[Rendering], chosen: Sequence[str]) -> Rendering:
-    """As the one task with these columns does, or the only task; else under their own names."""
+    """Returns the rendering for the columns that the caller chose.
+
+    It is that of the one task with these columns, or else that of the only task. Failing both, the columns
+    are shown under their own names.
+    """
     named = [each for each in candidates if _columns(each) == set(map(fold, chosen))]
     if len(named) == 1:
         return named[0]
@@ -65,7 +69,7 @@ def _of_chosen(candidates: Sequence[Rendering], chosen: Sequence[str]) -> Render
     if len(candidates) == 1 and len(chosen) == 1 and candidates[0].template is None:
         return replace(
             candidates[0], fields={list(candidates[0].fields)[-1]: chosen[0]}
-        )  # as a body with no title
+        )  # the column fills the last field, like a body with no title
     return replace(candidates[0], fields={column: column for column in chosen}, template=None)
 
 
