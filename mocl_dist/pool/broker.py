@@ -1,4 +1,4 @@
-"""One future for each key: asking twice trains once, and what the store holds is not trained at all."""
+"""Keeps one future for each key, so that a job runs only once, and not at all if its result is stored."""
 
 import asyncio
 import logging
@@ -31,7 +31,7 @@ Listener = Callable[[Sequence[Epoch]], None]
 class _Work:
     job: Job
     task: asyncio.Task[Record] = field(init=False)
-    listeners: list[Listener] = field(default_factory=list)  # one for each who waits
+    listeners: list[Listener] = field(default_factory=list)  # one for each request that waits for the job
     epochs: Sequence[Epoch] = ()
 
 
@@ -43,7 +43,10 @@ class Broker:
         self.tally = Tally()
 
     async def get(self, job: Job, priority: Any, listener: Listener = lambda epochs: None) -> Record:
-        """Cancelling this withdraws the request. The job stops when no request is left."""
+        """Waits for a job's record.
+
+        Cancelling this withdraws the request, and the job stops when no request is left.
+        """
         work = self.works.get(job.key)
         if work is None:
             work = self.works[job.key] = _Work(job)
@@ -59,7 +62,7 @@ class Broker:
                 work.task.cancel()
 
     def heartbeat(self, key: str, epochs: Sequence[Epoch] | None) -> bool:
-        """From a worker. Returns whether the job is still wanted."""
+        """Takes a worker's report on its job, and returns whether the job is still wanted."""
         work = self.running.get(key)
         if work and epochs is not None and len(epochs) > len(work.epochs):
             work.epochs = epochs
@@ -95,14 +98,15 @@ class Broker:
                     if isinstance(cause, AbandonedError):
                         continue  # someone may have asked again meanwhile
                     raise cause from None
-                self.worker_pool.dismiss(worker)  # after a CUDA error, for one, the process is of no more use
+                # The process may be unusable now, as it is after a CUDA error.
+                self.worker_pool.dismiss(worker)
                 if isinstance(cause, TooLargeError):
                     raise cause from None
-                # A long stage on preemptible nodes may be cut off often. Only failing to advance counts.
+                # A long stage on preemptible nodes may be cut off often, so progress resets the count.
                 failures = 1 if len(work.epochs) > epochs_before else failures + 1
                 problem = cause_of(error, "lost its worker")
                 if failures > self.retries:
-                    # Only a crash may be put down to a trial's parameters.
+                    # Only a crash, and not a lost worker, may be blamed on a trial's parameters.
                     kind = CrashedError if isinstance(cause, CrashedError) else WorkError
                     raise kind(f"{problem} (tried {failures} times)") from None
                 log.warning("%s: %s; trying again", job, problem)

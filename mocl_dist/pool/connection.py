@@ -1,4 +1,4 @@
-"""Joining the cluster that the environment names, or an embedded one. Ray is imported only when joining."""
+"""Joins the cluster that the environment names, or an embedded one. Ray is imported only when joining."""
 
 import logging
 import os
@@ -14,13 +14,16 @@ from mocl_dist.pool.embedded import EmbeddedRay, did_not_start
 
 
 def has_cluster() -> bool:
-    """`ray job submit` sets RAY_ADDRESS too."""
+    """Whether Ray is already connected, or RAY_ADDRESS names a cluster, as under `ray job submit`."""
     ray = sys.modules.get("ray")
     return bool(ray and ray.is_initialized()) or os.getenv("RAY_ADDRESS", "local") not in ("", "local")
 
 
 class Connection(ExitStack):
-    """To Ray, made only once it is needed, and closed on leaving. The caller's own stays as it is."""
+    """A connection to Ray, which is made only when needed and is closed on exit.
+
+    A connection that the caller made is left as it is.
+    """
 
     _embedded: EmbeddedRay | None = None
 
@@ -74,4 +77,4 @@ def _join(address: str) -> None:
             ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
     finally:
         if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, handler)  # Ray puts in its own
+            signal.signal(signal.SIGTERM, handler)  # `ray.init` installs its own handler

@@ -31,7 +31,7 @@ class Runner(Protocol):
 
 
 def require_shared(shared_file: SharedFile) -> None:
-    """That this node sees the driver's folder, and can write there."""
+    """Raises an error unless this node sees the driver's folder and can write there."""
     folder, name, text = shared_file
     for waited in range(round(LAG_SECONDS) + 1):
         if text.encode() in (folder.read(name) or b""):
@@ -47,7 +47,7 @@ def require_shared(shared_file: SharedFile) -> None:
             "nodes share, or an s3:// or gs:// URI"
         )
     probe = f".probe-{secrets.token_hex(4)}"
-    folder.write(probe, b"")  # or a read-only mount would show only after a whole stage
+    folder.write(probe, b"")  # otherwise a read-only mount would show only after a whole stage
     folder.remove(probe)
 
 
@@ -65,10 +65,10 @@ def open_job_runner(setup: RunnerSetup, store: Store, find_rows: Callable[[Split
 
 @dataclass(frozen=True)
 class WorkerContext:
-    """What every worker is told, late ones too."""
+    """What every worker is told when it starts, even one that joins late."""
 
     setup: RunnerSetup
     store: Store
     shared_file: SharedFile
-    rows: dict[str, Any]  # by task, a reference to its {digest: Rows} in the object store
+    rows: dict[str, Any]  # for each task, a reference to its {digest: Rows} in Ray's object store
     open_runner: Callable[[RunnerSetup, Store, Callable[[SplitId], Rows]], Runner] = open_job_runner

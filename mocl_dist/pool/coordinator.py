@@ -47,7 +47,7 @@ class Coordinator:
         self.run_tasks += [asyncio.create_task(self._run(self.broker.tally.begin(run))) for run in runs]
 
     async def finish_runs(self) -> Exception | None:
-        """Returns what halted all work, if anything did."""
+        """Waits for all runs, and returns the error that halted all work, if there was one."""
         await asyncio.gather(*self.run_tasks)
         return self.worker_pool.error
 
@@ -81,7 +81,7 @@ class Coordinator:
         self.worker_pool.halt(error)
 
     async def progress(self) -> Progress:
-        """The driver calls this every second, so it is also the worker pool's clock."""
+        """Returns the progress so far. The driver calls this every second, so it also tidies the pool."""
         worker_pool, broker = self.worker_pool, self.broker
         if self.resources.elastic:
             nodes = [node["Resources"] for node in await asyncio.to_thread(ray.nodes) if node["Alive"]]
@@ -117,7 +117,7 @@ class Coordinator:
 
         async def get(request: Request) -> Record:
             record = await self.broker.get(request.job, (SEARCH, 0), partial(hear, request))
-            news.set()  # whoever follows wakes after the record is kept
+            news.set()  # followers wake only after the record has been kept
             return record
 
         try:

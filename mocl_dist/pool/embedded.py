@@ -1,7 +1,7 @@
 """A private Ray for one sweep, which listens on loopback only and contacts nothing outside.
 
 It lives in a process of its own, for two reasons. It needs another HOME, and the caller's must not change.
-And that process sees its standard input close however the driver ends, `kill -9` included, and cleans up.
+Also, that process sees its standard input close however the driver ends, even by `kill -9`, and cleans up.
 """
 
 import logging
@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 # statistics and the dashboard off.
 BOOTSTRAP_FILE = "ray_bootstrap_config.yaml"
 READY = "address="
-LABEL = "mocl-dist/embedded"  # of its node
+LABEL = "mocl-dist/embedded"  # marks the embedded Ray's node
 ATTEMPTS = 2
 MOST_PRESTARTED = 4  # Ray starts a process for each core ahead of any work, and a sweep uses only a few
 # Ray asks for 65,536. Some Macs refuse more than 10,240, whatever their hard limit says.
@@ -45,7 +45,7 @@ PATIENCE = {
 
 
 class EmbeddedRay:
-    """It starts in the background, and may be closed at any time."""
+    """A private Ray instance, which starts in the background and may be closed at any time."""
 
     def __init__(self) -> None:
         self.environment = {name: os.getenv(name, value) for name, value in PATIENCE.items()} | {
@@ -59,7 +59,7 @@ class EmbeddedRay:
         self._start()
 
     def address(self) -> str:
-        """Waits until it is up."""
+        """Waits until Ray has started, and returns its address."""
         for attempt in range(1, ATTEMPTS + 1):
             assert self._holder.stdout
             for line in self._holder.stdout:
@@ -74,7 +74,8 @@ class EmbeddedRay:
         raise did_not_start(cause)
 
     def close(self) -> None:
-        with self._errors, self._holder:  # leaving closes its standard input, and waits
+        # Exiting closes the process's standard input, and waits for it to end.
+        with self._errors, self._holder:
             pass
 
     def _start(self) -> None:
@@ -98,7 +99,7 @@ def did_not_start(cause: str) -> WorkError:
 
 
 def _scratch_home(scratch: Path) -> Path:
-    """The user's home as workers need it (models, credentials), plus the bootstrap file."""
+    """Makes a home folder that holds the bootstrap file, and links to the user's models and credentials."""
     real, home = Path.home(), scratch / "home"
     home.mkdir()
     with suppress(OSError):
@@ -111,7 +112,11 @@ def _scratch_home(scratch: Path) -> Path:
 
 
 def _raise_open_file_limit() -> None:
-    """Ray holds sockets between all its processes, which inherit a shell's limit of 256 or 1,024."""
+    """Raises the limit on open files.
+
+    Ray keeps sockets between all its processes, which would otherwise inherit a shell's limit of 256 or
+    1,024.
+    """
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError):  # a small sweep fits in the limit as it is
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, OPEN_FILES)), hard))
@@ -134,14 +139,17 @@ def _hold() -> None:
         node = start_bare_node(str(scratch), {LABEL: "true"})
         print(f"{READY}{node.gcs_address}", flush=True)
         watch.join()
-    except Exception as error:  # the driver tells the last line
+    except Exception as error:  # the driver reports the last line of standard error
         print(f"\n{' '.join(str(error).split())[:500] or type(error).__name__}", file=sys.stderr, flush=True)
     finally:
         _end(scratch)
 
 
 def _end(scratch: Path) -> NoReturn:
-    """Ray's own shutdown takes seconds and can leave its agents behind. Nothing here needs saving."""
+    """Kills Ray's processes and exits.
+
+    Ray's own shutdown takes seconds and can leave its agents behind, and nothing here needs saving.
+    """
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     started = psutil.Process().children(recursive=True)
     for process in started:

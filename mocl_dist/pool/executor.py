@@ -1,4 +1,4 @@
-"""What the driver asks of whatever does the jobs, and the tally that answers it. Neither needs Ray."""
+"""The driver's interface to whatever does the jobs, and the tally of their progress. Neither needs Ray."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -18,12 +18,12 @@ class Progress:
     stopped: int
     waiting: int  # distinct stages asked for and not finished, the running ones included
     training: int
-    running: list[str]  # every job, scores too
+    running: list[str]  # describes every running job, including scoring
     scores_done: int  # counted once for each run that needs them
     scores_left: int
     training_seconds: float
     scoring_seconds: float
-    curves: list[tuple[StageJob, Sequence[Epoch]]]  # of the stages that ended an epoch since the last call
+    curves: list[tuple[StageJob, Sequence[Epoch]]]  # the stages that ended an epoch since the last call
     workers: int = 1
     unplaced: int = 0  # workers that wait for a node
     notes: Sequence[tuple[int, str]] = ()  # other processes' log records since the last call
@@ -33,10 +33,10 @@ class Executor(Protocol):
     def start_runs(self, runs: Sequence[Run]) -> None: ...
 
     def finish_runs(self) -> None:
-        """Waits for all that were started. Raises what halted all work, if anything did."""
+        """Waits for all the runs that were started. Raises the error that halted all work, if any."""
 
     def results(self, timeout: float | None = None) -> tuple[list[RunResult], set[str]]:
-        """So far, and the keys of the stages that were trained here."""
+        """Returns the runs' results so far, and the keys of the stages that this executor trained."""
 
     def progress(self) -> Progress: ...
 
@@ -45,7 +45,7 @@ class Executor(Protocol):
 
 @dataclass
 class Tally:
-    """Another thread may read it while work goes on."""
+    """Counts the work that has been done. Another thread may read it while work goes on."""
 
     trained: set[str] = field(default_factory=set)  # the keys of stages
     reused: int = 0
@@ -81,13 +81,14 @@ class Tally:
 
     def results(self) -> tuple[list[RunResult], set[str]]:
         def copy(result: RunResult) -> RunResult:
-            routed, known = dict(result.routed), dict(result.known)  # first, so that none lacks its stage
+            # Copied first, so that no score lacks its stage.
+            routed, known = dict(result.routed), dict(result.known)
             return RunResult(result.run, dict(result.stages), known, routed, dict(result.failures))
 
         return [copy(result) for result, _ in self._runs], set(self.trained)
 
     def progress(self, running: Sequence[tuple[Job, int]]) -> Progress:
-        """`running` has each job under way, and the epochs that it has finished."""
+        """Sums up the progress. `running` holds each job under way, with its number of finished epochs."""
         sound = [(result, plan_ids) for result, plan_ids in self._runs if not result.failures]
         waiting = {
             each for result, ids in sound for index, each in enumerate(ids) if index not in result.stages

@@ -34,7 +34,7 @@ class CoordinatorHandle:
     """The Executor of a sweep on Ray."""
 
     coordinator: Any
-    name: str  # by which Tune's trials find it
+    name: str  # Tune's trials find the coordinator by this name
 
     def start_runs(self, runs: Sequence[Run]) -> None:
         _answer(self.coordinator.start_runs.remote(runs))
@@ -67,7 +67,10 @@ def _lost(error: BaseException) -> WorkError:
 
 
 def share_rows(tasks: Mapping[str, Iterable[Rows]]) -> dict[str, Any]:
-    """One object for each task: its splits share their tokens, so it holds them once."""
+    """Puts the rows into Ray's object store, as one object for each task.
+
+    A task's splits share their tokens, which are then stored only once.
+    """
     return {name: ray.put({each.digest: each for each in splits}) for name, splits in tasks.items()}
 
 
@@ -75,17 +78,20 @@ def share_rows(tasks: Mapping[str, Iterable[Rows]]) -> dict[str, Any]:
 def coordinating(
     context: WorkerContext, resources: WorkerResources, spec: WorkersSpec
 ) -> Iterator[CoordinatorHandle]:
-    """The coordinator sits beside the driver, and owns the workers: when either ends, they all do."""
+    """Starts the coordinator on the driver's node.
+
+    It owns the workers, so they end when it or the driver does.
+    """
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
     name = f"mocl-{secrets.token_hex(6)}"
     options = {"name": name, "scheduling_strategy": here, "num_cpus": 0, "max_concurrency": 10_000}
     coordinator = Coordinator.options(**options).remote(context, resources, spec)  # type: ignore[attr-defined]
     try:
         yield CoordinatorHandle(coordinator, name)
-    except LOSSES as error:  # Tune's calls
+    except LOSSES as error:  # raised by Tune's calls
         raise _lost(error) from None
     except RuntimeError as error:
-        if isinstance(error.__cause__, LOSSES):  # as Tune wraps those that it does not expect
+        if isinstance(error.__cause__, LOSSES):  # Tune wraps the errors that it does not expect
             raise _lost(error.__cause__) from None
         raise
     finally:

@@ -1,4 +1,4 @@
-"""What the cluster has, and from that what each worker asks for and how many there are."""
+"""Finds what the cluster has, and from that decides the number of workers and what each requests."""
 
 import logging
 import math
@@ -32,7 +32,7 @@ class Cluster:
     nodes: list[Resources]
     # Whether nodes may yet join. Ray does not tell which kinds an autoscaler could add.
     growth: Literal["never", "by hand", "autoscaled"] = "never"
-    local_gpus: int | None = None  # NVIDIA's, as the driver counts them, when the cluster is this machine
+    local_gpus: int | None = None  # the NVIDIA GPUs that the driver sees, if the cluster is this machine
 
     @classmethod
     def of_this_machine(cls) -> Self:
@@ -88,7 +88,7 @@ class WorkerResources:
     bf16: bool
     workers: int
     threads: int
-    request: Resources  # of each worker; empty when this process does the work
+    request: Resources  # what each worker asks Ray for; empty when this process does the work
     elastic: bool  # nobody fixed the number of workers, so it follows the cluster
 
     def actor_options(self) -> dict[str, Any]:
@@ -117,7 +117,7 @@ def worker_resources(
     else:
         threads, request, count = _share_cpus(cluster.nodes, workers, model_bytes)
     hosts = [node for node in cluster.nodes if capacity([node], request)]
-    # First, since a broken driver also hides its cards from Ray, and the driver is then the cause to name.
+    # This comes first, because a broken GPU driver also hides its cards from Ray, and is the cause to name.
     bf16 = device == "cuda" and _have_bf16(cluster, [*hosts, request])
     if not hosts:
         lack = (
@@ -165,7 +165,7 @@ def capacity(nodes: list[Resources], request: Resources) -> int:
 
 
 def _share_cpus(nodes: list[Resources], workers: int | None, model_bytes: int) -> tuple[int, Resources, int]:
-    """Threads and request of each worker, and their number."""
+    """Divides the CPUs among workers. Returns each one's threads and request, and the number of workers."""
     cores = [int(node["CPU"]) for node in nodes if node.get("CPU", 0) >= 1]
     fixed = _count_from_environment("OMP_NUM_THREADS")
     if not cores:

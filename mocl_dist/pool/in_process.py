@@ -1,4 +1,4 @@
-"""Jobs in the calling thread, with no Ray: breakpoints work, and errors arrive as they were raised."""
+"""Does jobs in the calling thread, without Ray, so that breakpoints work and errors arrive unwrapped."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -74,7 +74,7 @@ class InProcess:
     def halt(self, error: Exception) -> None:
         self._halted = error
 
-    # It is also the running job's Watcher.
+    # These two methods make it the running job's Watcher.
 
     def check(self) -> None:
         if self._halted:
@@ -87,7 +87,7 @@ class InProcess:
         self._listener(epochs)
 
     def _outcome(self, job: Job, listener: Listener) -> Record | Exception:
-        """A failure that is the job's own is returned. Any other is raised, and ends the sweep."""
+        """Returns a job's record, or its own failure. Any other error is raised, and ends the sweep."""
         self.check()
         if job.key not in self._outcomes:
             stored = self.find(job.key)

@@ -19,12 +19,14 @@ from ray._raylet import (  # type: ignore[attr-defined]
 )
 
 DASHBOARD_AGENT_PORTS = ("metrics_agent_port", "metrics_export_port", "dashboard_agent_listen_port")
-UNUSED = -1  # as a port
+UNUSED = -1  # the value for a port that is not used
 
 
 def start_bare_node(temp_dir: str, labels: dict[str, str]) -> Node:
-    """A head that only runs tasks. `ray.init` would add a dashboard and its agent, an autoscaler and a log
-    monitor, which take most of its start's time, and on a busy machine make it miss its deadlines.
+    """Starts a head node that only runs tasks.
+
+    `ray.init` would add a dashboard and its agent, an autoscaler and a log monitor. They take most of its
+    start-up time, and on a busy machine they make it miss its deadlines.
     """
     without: dict[str, Any] = {"include_dashboard": False, "include_log_monitor": False, "no_monitor": True}
     params = RayParams(temp_dir=temp_dir, labels=labels, **without)
@@ -33,7 +35,10 @@ def start_bare_node(temp_dir: str, labels: dict[str, str]) -> Node:
 
 
 def _without_dashboard_agent() -> AbstractContextManager[object]:
-    """A raylet insists on one, and ends with it. So it gets a process that only waits for it."""
+    """Replaces the dashboard agent with an idle process that waits for the raylet to end.
+
+    A raylet insists on having an agent, and exits when the agent does.
+    """
     start, option = services.start_ray_process, "--dashboard_agent_command="
     waiting = "import os, psutil; psutil.Process(os.getppid()).wait()"
     idle = option + subprocess.list2cmdline([sys.executable, "-c", waiting])  # quoted as Ray quotes its own
@@ -45,8 +50,10 @@ def _without_dashboard_agent() -> AbstractContextManager[object]:
 
 
 def not_waiting_for_agents(dashboard_agent_port: int | None = None) -> AbstractContextManager[object]:
-    """A raylet aborts unless two Python processes tell their ports within 15 s, and no setting extends that.
-    So their ports are settled first.
+    """Chooses the agents' ports before the raylet starts.
+
+    Otherwise the raylet aborts unless two Python processes report their ports within 15 s, and no setting
+    extends that.
     """
     start = Node.start_raylet
 
@@ -69,7 +76,11 @@ def _free_port() -> int:
 
 @contextmanager
 def on_loopback_with_own_token() -> Iterator[None]:
-    """Ray reads the first from the environment when it is imported, and remembers any token it saw."""
+    """Keeps Ray on loopback, and makes it read its authentication token afresh.
+
+    The environment alone cannot do this: Ray reads its loopback setting on import, and caches any token that
+    it has seen.
+    """
     tokens = AuthenticationTokenLoader.instance()
     tokens.reset_cache()
     try:
@@ -94,7 +105,7 @@ def announcing_loopback() -> AbstractContextManager[object]:
 
 
 def on_loopback_if_the_head_is(address: str) -> AbstractContextManager[object]:
-    """Stops `ray.init` from making that replacement when the address means such a head on this machine."""
+    """Stops `ray.init` from replacing 127.0.0.1 when the address means a loopback head on this machine."""
     ports = [each.split(":")[1] for each in services.find_gcs_addresses() if each.startswith("127.0.0.1:")]
     if any(address in ("auto", f"127.0.0.1:{port}", f"localhost:{port}") for port in ports):
         return patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False)
@@ -102,12 +113,12 @@ def on_loopback_if_the_head_is(address: str) -> AbstractContextManager[object]:
 
 
 def without_uv_upload() -> AbstractContextManager[object]:
-    """Under `uv run`, `ray.init` would upload the current folder."""
+    """Stops `ray.init` from uploading the current folder, as it would under `uv run`."""
     return patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False)
 
 
 def local_cpus() -> int:
-    """As a node here would count them, within a container's limit."""
+    """Counts the CPUs as a Ray node on this machine would, within any container's limit."""
     return int(utils.get_num_cpus())
 
 

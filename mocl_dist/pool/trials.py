@@ -1,4 +1,4 @@
-"""A trial as those who train it see it: chains to train, and a curve for the pruner."""
+"""A trial as the workers see it: the chains to train, and a curve for the pruner."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -21,17 +21,19 @@ class CurvePoint(NamedTuple):
 
 @dataclass
 class Trial:
-    """One chain for each of the search's seeds.
+    """One point of the search, with one chain for each of the search's seeds.
 
-    By epoch, the trial is about its chains' last stage. Otherwise it is about all of them, task by task.
+    With `by_epoch`, only the chains' last stage is judged, epoch by epoch. Otherwise all their stages are
+    judged, task by task.
     """
 
     chains: Sequence[Chain]
     by_epoch: bool
     # The last stage is scored on every task's validation rows, and that is the trial's value.
     looks_back: bool = False
-    scores: dict[str, float] = field(default_factory=dict, init=False)  # those, by their keys
-    # Both by chain, then by the stage's index. The epochs of a stage arrive before the stage does.
+    # The scores of `looks_back`, by their keys.
+    scores: dict[str, float] = field(default_factory=dict, init=False)
+    # These are indexed by chain, and then by stage. A stage's epochs arrive before the stage does.
     stages: list[dict[int, Stage]] = field(init=False)
     epochs: list[dict[int, Sequence[Epoch]]] = field(init=False)
     keys: list[dict[int, str]] = field(init=False)
@@ -45,12 +47,12 @@ class Trial:
 
     @property
     def judged(self) -> range:
-        """The indices of the stages that it is about."""
+        """The indices of the stages that the trial is judged on."""
         length = len(self.chains[0].specs)
         return range(length - 1 if self.by_epoch else 0, length)
 
     def requests(self) -> list[Request]:
-        """Task by task even where the stages are independent, so that pruning saves the later ones."""
+        """Requests the stages task by task, even independent ones, so that pruning saves the later ones."""
 
         def replay(seed: int, index: int) -> list[Request]:
             self.epochs[seed][index] = self.stages[seed][index].facts.epochs
@@ -76,7 +78,7 @@ class Trial:
         ]
 
     def hear(self, request: Request, epochs: Sequence[Epoch]) -> None:
-        """The epochs so far of one of its stages."""
+        """Records the epochs that one of its stages has finished so far."""
         if not isinstance(request.job, StageJob):
             return
         seed = [chain.specs[request.index] for chain in self.chains].index(request.job.spec)
@@ -84,18 +86,21 @@ class Trial:
 
     @property
     def entries(self) -> list[str]:
-        """The keys of the store that it uses."""
+        """The keys of the store's entries that the trial uses."""
         return [key for keys in self.keys for key in keys.values()] + list(self.scores)
 
     def value(self) -> float:
-        """Once it is done."""
+        """Returns the score that the search maximizes. The trial must be done."""
         return fmean(self.scores.values() if self.looks_back else map(self.validation, self.judged))
 
     def validation(self, index: int) -> float:
         return fmean(stages[index].facts.validation for stages in self.stages)
 
     def curve(self) -> list[CurvePoint]:
-        """The points so far. They depend on the stages alone, not on timing or on what was stored."""
+        """Returns the pruner's points so far.
+
+        They depend on the stages alone, and not on timing or on what was already stored.
+        """
         points: list[CurvePoint] = []
         if self.looks_back:  # the new task's scores say nothing of forgetting, so they prune nothing
             return points
@@ -116,5 +121,5 @@ class Trial:
 
 
 def _best(epochs: Sequence[Epoch]) -> float:
-    """A validation is cut short only when it cannot beat an earlier one."""
+    """Returns the best validation score. An epoch lacks one only if it could not beat an earlier epoch."""
     return max(epoch.validation for epoch in epochs if epoch.validation is not None)

@@ -19,7 +19,7 @@ from mocl_dist.runs.jobs import Job
 from mocl_dist.store import Record
 
 ASK_SECONDS = 0.2  # how often a running job asks whether it is still wanted
-CRASHES = "crashes"  # in the sweep's folder
+CRASHES = "crashes"  # the subfolder of the sweep's folder that holds tracebacks
 
 
 @ray.remote
@@ -57,7 +57,7 @@ class Worker:
 
     @contextmanager
     def _keeping_traceback(self, what: str, name: str) -> Iterator[None]:
-        """In the sweep's folder, because a node's own logs go with the node."""
+        """Saves an unexpected error's traceback in the sweep's folder, since a node's logs go with it."""
         try:
             yield
         except (AbandonedError, InputError, WorkError):
@@ -83,7 +83,7 @@ class _RemoteWatcher:
 
 
 class Forwarder(logging.Handler):
-    """Takes an actor's log to the driver. Ray's own forwarding would bring every library's chatter too."""
+    """Sends an actor's log to the driver. Ray's own forwarding would bring every library's output too."""
 
     def __init__(self, send: Callable[[int, str], object]) -> None:
         super().__init__()

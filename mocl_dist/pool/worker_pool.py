@@ -16,19 +16,20 @@ from mocl_dist.errors import InputError, WorkError, brief
 log = logging.getLogger(__name__)
 
 Actor = Any
-FAILED_STARTS = 3  # for each worker, in a row
+FAILED_STARTS = 3  # the consecutive failed starts, for each worker, at which the sweep halts
 
 
 class WorkerPool:
-    """Work is offered only to workers that are ready. Those still pending tell the autoscaler to grow."""
+    """Lends out the workers that are ready. Those that are still pending make the autoscaler add nodes."""
 
     def __init__(self, spawn: Callable[[], Actor], limit: int, idle_seconds: float) -> None:
         self.spawn, self.limit, self.idle_seconds = spawn, limit, idle_seconds
         self.starting: dict[Actor, asyncio.Task[None]] = {}
         self.unplaced: set[Actor] = set()  # starting, and not on a node yet
-        self.idle: dict[Actor, float] = {}  # since when
+        self.idle: dict[Actor, float] = {}  # when each became idle
         self.busy: set[Actor] = set()
-        self.unfit: dict[Actor, float] = {}  # kept for a while, or their place would be tried again at once
+        # Workers that could not start are kept for a while, or their node would be tried again at once.
+        self.unfit: dict[Actor, float] = {}
         self.error: Exception | None = None
         self._queue: list[tuple[Any, int, asyncio.Future[Actor]]] = []
         self._arrivals = count()
@@ -36,7 +37,7 @@ class WorkerPool:
         self._last_demand = time.monotonic()
 
     async def borrow(self, priority: Any) -> Actor:
-        """The lowest priority goes first."""
+        """Waits for a free worker. The request with the lowest value of `priority` is served first."""
         while True:
             if self.error:
                 raise self.error
@@ -89,7 +90,8 @@ class WorkerPool:
     def _match(self) -> None:
         while self._queue and (self.idle or self._queue[0][2].done()):
             if not (turn := heapq.heappop(self._queue)[2]).done():
-                worker, _ = self.idle.popitem()  # the latest, so that spare workers stay idle and go
+                # The most recently used, so that spare workers stay idle and are released.
+                worker, _ = self.idle.popitem()
                 self.busy.add(worker)
                 turn.set_result(worker)
         room = self.limit - len(self.starting) - len(self.idle) - len(self.busy) - len(self.unfit)
@@ -112,7 +114,7 @@ class WorkerPool:
         except RayTaskError as error:
             self._unfit_cause = cause_of(error, "a worker could not start")
             self.unfit[worker] = time.monotonic()
-            log.warning("%s", self._unfit_cause)  # `_match` halts once no other worker may yet do the work
+            log.warning("%s", self._unfit_cause)  # `_match` halts once no other worker can do the work
         except RayError as error:
             ray.kill(worker)
             self._failed_starts += 1
@@ -125,7 +127,7 @@ class WorkerPool:
 
 
 def cause_of(error: RayError, context: str) -> Exception:
-    """Our own errors as they were raised; others in a line or two, without Ray's wrapping."""
+    """Unwraps Ray's error. Our own errors are returned as they were raised, and others are summarised."""
     cause = error.cause if isinstance(error, RayTaskError) else error
     if isinstance(cause, InputError | WorkError):
         return cause

@@ -1,4 +1,4 @@
-"""The studies that tune one method: one after another where a task builds on the last, else side by side."""
+"""The studies that tune one method. They run in turn if a task builds on the last, and otherwise together."""
 
 import logging
 import math
@@ -23,7 +23,7 @@ class Campaign:
         ends = range(1, len(order) + 1) if search.strategy == "stream" else [len(order)]
         self.upcoming = [order[:end] for end in ends if axes_of(plan, search, method, order[:end])]
         self._most_open = 1 if plan.traits(method).chained else max(len(self.upcoming), 1)
-        # TPE's trials learn only from those that have ended, so it runs at least four rounds.
+        # TPE learns only from trials that have ended, so its trials are spread over at least four rounds.
         rounds = 4 if search.sampler == "tpe" else 1
         self._per_study = search.concurrency or min(workers, math.ceil(search.trials / rounds))
         self.concurrency = min(self._per_study * self._most_open, max(self._per_study, workers))
@@ -39,7 +39,7 @@ class Campaign:
 
     @property
     def stages_left(self) -> int:
-        """At most: pruning and equal settings make it fewer."""
+        """An upper bound on the stages left to train. Pruning and equal settings make them fewer."""
         if self.failure:
             return 0
         stages = sum(study.trials_left * len(study.tasks) for study in self.open)
@@ -59,7 +59,7 @@ class Campaign:
         study, number = attempt.study, attempt.trial.number
         self._running[study] -= 1
         attempt.observe(ended.curve())
-        # A crash is put down to the parameters only once others have been seen to work.
+        # A crash is blamed on the parameters only after another trial has succeeded.
         at_fault = InfeasibleError | CrashedError if study.winner() else InfeasibleError
         if attempt.pruned or isinstance(ended.error, at_fault) or (ended.done and not ended.error):
             study.tell(attempt, ended)
@@ -72,7 +72,7 @@ class Campaign:
             log.info("%s, trial %d (%s): %s", study.label, number, values or "as given", value)
             self._advance()
         else:
-            # Going on without this trial would change the search, so it stays open for the same command.
+            # Skipping this trial would change the search, so it stays open until the sweep is resumed.
             self.failure = f"{study.label}, trial {number}: {ended.error or 'its Tune actor was lost'}"
 
     def _advance(self) -> None:

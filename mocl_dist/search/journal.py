@@ -1,4 +1,4 @@
-"""Optuna's journal. A bucket cannot append or lock, so it lives on the driver's disk and is copied."""
+"""Optuna's journal. A bucket cannot append or lock, so it is kept on the driver's disk and then copied."""
 
 from pathlib import Path
 

@@ -35,7 +35,10 @@ class Axis:
 
 
 def axes_of(plan: Plan, search: SearchSpec, method: str, order: Sequence[str]) -> dict[str, Axis]:
-    """Of the study that tunes the order's last task, or all. By the name that Optuna's dashboard shows."""
+    """Returns the axes of the study that tunes the order's last task, or all its tasks under `joint`.
+
+    They are keyed by the names that Optuna's dashboard shows.
+    """
     joint, given = search.strategy == "joint", plan.given(method)
     return {
         f"{task}: {parameter}" if joint else parameter: Axis(
@@ -47,7 +50,10 @@ def axes_of(plan: Plan, search: SearchSpec, method: str, order: Sequence[str]) -
 
 
 class Grid:
-    """Every combination of the lists but the given one, which is trial 0. It may be too large to list."""
+    """Numbers the combinations of a grid search, without listing them, since there may be too many.
+
+    The given combination is skipped, because it is trial 0.
+    """
 
     def __init__(self, axes: Mapping[str, Axis], given: Mapping[str, Any]) -> None:
         self.lists = {name: axis.values for name, axis in axes.items() if isinstance(axis.values, list)}

@@ -20,10 +20,10 @@ from mocl_dist.search.space import Grid, axes_of
 from mocl_dist.spec import Params, SearchSpec
 from mocl_dist.store import digest
 
-FORMAT = 1  # of the attributes that a trial keeps in the journal
+FORMAT = 1  # the version of the attributes that a trial keeps in the journal
 STATES = {TrialState.COMPLETE: "complete", TrialState.PRUNED: "pruned", TrialState.FAIL: "failed"}
 TRIALS_BEFORE_PRUNING = 2
-EPOCHS_BEFORE_PRUNING = 3  # a first epoch says little: a low rate starts slowly
+EPOCHS_BEFORE_PRUNING = 3  # a first epoch says little, because a low learning rate starts slowly
 
 
 @dataclass
@@ -33,11 +33,11 @@ class Attempt:
     study: "Study"
     trial: optuna.Trial
     params: dict[str, Params]
-    points: int = 0  # of its curve, told to the pruner
+    points: int = 0  # how many points of its curve the pruner has been told
     pruned: bool = False
 
     def observe(self, curve: Sequence[tuple[float, bool]]) -> None:
-        """Point by point, so that the verdict is the same however the points are bunched."""
+        """Reports new points to the pruner one by one, so that its verdict ignores how they were batched."""
         while self.points < len(curve) and not self.pruned:
             value, last = curve[self.points]
             self.points += 1
@@ -55,7 +55,7 @@ class Study:
         order: Sequence[str],
         params: Mapping[str, Params],
     ) -> None:
-        """Tunes the last task of `order`, or all, starting from `params`."""
+        """Opens the study that tunes the last task of `order`, or all its tasks, starting from `params`."""
         self.journal, self.plan, self.search = journal, plan, search
         self.method, self.order, self.params = method, order, dict(params)
         self.by_epoch = search.strategy == "stream"
@@ -79,7 +79,8 @@ class Study:
         # Lowering `trials` leaves out the later ones.
         trials = self.study.get_trials(deepcopy=False)[: self.budget]
         self.finished = {trial.number: trial for trial in trials if trial.state.is_finished()}
-        self.orphans = [trial for trial in trials if trial.state == TrialState.RUNNING]  # a dead driver's
+        # These trials were left unfinished by a driver that died.
+        self.orphans = [trial for trial in trials if trial.state == TrialState.RUNNING]
         self.asked = len(trials)
         self._earlier_seconds: float = self.study.user_attrs.get("seconds", 0)
         self._began: float | None = None  # a study that waits for its turn spends none of its time
@@ -124,7 +125,7 @@ class Study:
         self.journal.save()
 
     def winner(self) -> FrozenTrial | None:
-        """A tie goes to the earliest, so the given parameters stay unless something beats them."""
+        """Returns the best trial. The earliest wins a tie, so the given parameters stay unless beaten."""
         complete = [trial for trial in self.finished.values() if trial.state == TrialState.COMPLETE]
         return max(complete, key=lambda trial: (trial.value, -trial.number), default=None)
 
@@ -152,7 +153,7 @@ class Study:
 
     @cached_property
     def importances(self) -> list[dict[str, Any]]:
-        """Once it has ended."""
+        """Each parameter's importance, as rows of a table. It is cached, so read it once the study ends."""
         # A copy in memory leaves out trials past the budget, and a first trial from outside the space.
         usable = optuna.create_study(direction="maximize")
         usable.add_trials(
@@ -187,7 +188,7 @@ class Study:
         return self.study.ask({name: self.axes[name].distribution for name in names})
 
     def _sampler(self, number: int) -> BaseSampler:
-        """Seeded from the trial's number, so that a resumed search neither repeats nor departs."""
+        """Seeds a sampler from the trial's number, so that a resumed search draws as an unbroken one does."""
         seed = int(digest([self.search.sampler_seed, self.tasks, number])[:8], 16)
         if self.search.sampler != "tpe":
             return RandomSampler(seed)
@@ -201,7 +202,7 @@ class Study:
         return params
 
     def _as_trained(self, values: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
-        """With what the method resets."""
+        """Returns each task's parameters as trained, after the method has reset those that it ignores."""
         chain = self.plan.chain(self.method, self.order, self.search.seeds[0], self._params_of(values))
         return {
             task: params_of(spec.config, self.plan.registry)
@@ -210,7 +211,7 @@ class Study:
         }
 
     def _fingerprint(self) -> str:
-        """Of all that the trials' values depend on, so that an edited file never resumes stale trials."""
+        """Hashes all that the trials' values depend on, so that an edited sweep resumes no stale trials."""
         plan_ids = [list(chain.plan_ids()) for chain in self.cluster_trial(self.params).chains]
         stages = [each[-1:] if self.by_epoch else each for each in plan_ids]
         space = {
@@ -223,7 +224,10 @@ class Study:
         return digest([stages, space, *rules])[:10]
 
     def _stages(self, attempt: Attempt, result: Trial) -> list[TrialStage]:
-        """Up to where it was pruned. The worker may have got further before it heard."""
+        """Lists the trial's stages up to the point where it was pruned.
+
+        The worker may have got further before it was told to stop.
+        """
         cut = attempt.points if attempt.pruned else None
         stages = []
         for seed, chain in enumerate(result.chains):

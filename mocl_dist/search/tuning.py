@@ -93,9 +93,12 @@ def run_campaigns(
     scratch: Path,
     on_won: Callable[[Campaign], None],
 ) -> None:
-    """Calls `on_won` for each as soon as it has its winners. One that fails has its `failure` set."""
+    """Runs the campaigns, and calls `on_won` as soon as one has its winners.
+
+    A campaign that fails has its `failure` set.
+    """
     searcher = CampaignSearcher(campaigns, handle, on_won)
-    # A sliver of this node, which has no CPU to give if it is a cluster's head or workers hold them all.
+    # Trials ask for a sliver of this node and no CPU, since a head has none and workers may hold them all.
     placement = tune.PlacementGroupFactory([{f"node:{ray.util.get_node_ip_address()}": 0.001}])
     tuner = tune.Tuner(
         tune.with_resources(FollowTrial, placement),
