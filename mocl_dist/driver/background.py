@@ -10,7 +10,10 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def repeating(chore: Callable[[], object], seconds: float) -> Iterator[None]:
-    """A chore that fails is tried again next time. A lasting cause reaches the main thread by itself."""
+    """Runs a chore at intervals in a background thread.
+
+    A chore that fails is tried again next time. If the cause lasts, the main thread will meet it too.
+    """
     stopped = threading.Event()
 
     def repeat() -> None:
@@ -26,4 +29,4 @@ def repeating(chore: Callable[[], object], seconds: float) -> Iterator[None]:
         yield
     finally:
         stopped.set()
-        thread.join(timeout=0.3)  # storage may hold it up for long, and stopping must be quick
+        thread.join(timeout=0.3)  # slow storage may block the thread, and stopping must be quick

@@ -11,19 +11,20 @@ from typing import Any
 from rich.console import Console, ConsoleOptions, RenderableType
 from rich.segment import Segment
 
-typed_command: ContextVar[list[str] | None] = ContextVar("typed_command", default=None)  # None from Python
-# All controls but tabs and the ends of lines, and the marks that reorder text.
+# None if run from Python.
+typed_command: ContextVar[list[str] | None] = ContextVar("typed_command", default=None)
+# All control characters except tabs and line ends, and the marks that reorder text.
 _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]|\r(?!\n)")
 
 
 def printable(text: str, encoding: str) -> str:
-    """Names and labels come from files, so what a terminal would obey, or cannot show, is spelt out."""
+    """Escapes the characters that a terminal would obey or cannot show, since names come from files."""
     text = _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
     return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 class PrintableConsole(Console):
-    """Styles are its own: none comes from the text."""
+    """A console that escapes control characters in its text, so that only its own styles apply."""
 
     def render(self, renderable: RenderableType, options: ConsoleOptions | None = None) -> Iterable[Segment]:
         for segment in super().render(renderable, options):
@@ -70,14 +71,14 @@ console = PrintableConsole(stderr=True, markup=False, emoji=False, highlight=Fal
 
 
 def results_console() -> Console:
-    """On standard output, with styles."""
+    """Returns a console on standard output that can use styles."""
     return PrintableConsole(file=sys.stdout.file if isinstance(sys.stdout, PrintableStream) else sys.stdout)
 
 
 class ConsoleHandler(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
-        self._warned: set[str] = set()  # variants would each say the same
+        self._warned: set[str] = set()  # each warning is shown once, since every variant would repeat it
 
     def emit(self, record: logging.LogRecord) -> None:
         message = record.getMessage()

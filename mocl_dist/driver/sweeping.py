@@ -88,8 +88,8 @@ def run_sweep(
 
 
 def _has_finished_before(folder: Folder) -> bool:
-    """Then this is most likely a repeat, which needs no Ray."""
-    with suppress(StorageError):  # taking the lease tells of it
+    """Whether the sweep has finished before. If so, this is most likely a repeat, which needs no Ray."""
+    with suppress(StorageError):  # taking the lease will report the error
         return (beat := Heartbeat.read(folder)) is not None and beat.state == "finished"
     return False
 
@@ -173,7 +173,7 @@ class _Sweep:
 
 
 def _cut_short(runner: SweepRunner, executor: Executor, writer: SweepWriter, interrupted: bool) -> None:
-    if interrupted:  # said first: `ray job stop` kills after three seconds
+    if interrupted:  # logged first, because `ray job stop` kills the process after three seconds
         log.warning(
             "stopping; the stages that have finished are stored. To resume, run the same command again"
         )

@@ -27,7 +27,10 @@ class Node(Protocol):
     name: str
 
     def start(self, method: str, *arguments: Any) -> Callable[[], Any]:
-        """Calls a method of the node's `Probe`. What it returns waits for the result, or raises WorkError."""
+        """Calls a method of the node's `Probe`.
+
+        It returns a function that waits for the result, or raises WorkError.
+        """
 
 
 @dataclass
@@ -40,7 +43,7 @@ class ThisProcess:
 
 
 def check_sweep(variants: Sequence[Prepared], out: Folder, workers: int | None) -> Iterator[str]:
-    """Lines for the user, as they are known. Raises WorkError at the end if anything failed."""
+    """Checks a sweep, and yields each line once it is known. Raises WorkError at the end on any failure."""
     failures: list[str] = []
     timed: dict[tuple[Any, ...], list[Timing]] = {}
     workloads: list[Workload] = []
@@ -52,7 +55,7 @@ def check_sweep(variants: Sequence[Prepared], out: Folder, workers: int | None) 
             else:
                 prepared, resources = variant.with_resources(Cluster.of_ray(), workers)
             yield prepared.describe(resources)
-            # Rates are for a token, so variants that differ only in their rows or settings share them.
+            # Rates are per token, so variants that differ only in their rows or settings share them.
             kinds = {spec.config.kind for run in prepared.plan.given_runs() for spec in run.chain.specs}
             alike = (prepared.runner_setup(resources), *prepared.spec.methods, *sorted(kinds))
             if alike not in timed:
@@ -84,7 +87,7 @@ def _try_nodes(
 
             nodes = stack.enter_context(probing(probe, resources))
 
-        kinds: dict[str, Node] = {}  # of device, and the first sound node with each
+        kinds: dict[str, Node] = {}  # for each kind of device, the first working node that has it
         for node, facts in _ask(nodes, failures, "inspect"):
             yield f"node {node.name}: {_describe_node(facts)}"
             failures += [f"{node.name}: {failure}" for failure in facts.failures]

@@ -1,4 +1,4 @@
-"""A probe on every node of the cluster, holding what a worker would hold."""
+"""Puts a probe on every node of the cluster. Each probe reserves the resources that a worker would."""
 
 import logging
 import time
@@ -18,8 +18,8 @@ from mocl_dist.pool.hardware import WorkerResources, capacity
 
 log = logging.getLogger(__name__)
 
-START_SECONDS = 180  # on a node that is there
-JOIN_SECONDS = 900  # for the autoscaler to bring one
+START_SECONDS = 180  # how long a probe may take to start on an existing node
+JOIN_SECONDS = 900  # how long the autoscaler may take to add a node
 
 
 @dataclass
@@ -30,7 +30,7 @@ class RemoteNode:
     if_late: str
 
     def start(self, method: str, *arguments: Any) -> Callable[[], Any]:
-        """Returns what waits for the result, so that all nodes work at once."""
+        """Starts a call, and returns a function that waits for its result, so that all nodes work at once."""
         host, result = self.actor.host.remote(), getattr(self.actor, method).remote(*arguments)
 
         def wait() -> Any:

@@ -35,13 +35,13 @@ class Failure:
 
 @dataclass
 class NodeFacts:
-    device: str | None = None  # its kind; None on a node that takes no worker
-    driver: str | None = None  # NVIDIA's
+    device: str | None = None  # the kind of device, or None on a node that takes no worker
+    driver: str | None = None  # the version of NVIDIA's driver
     failures: list[Failure] = field(default_factory=list)
 
 
 def installed_versions() -> dict[str, str]:
-    """Checkouts share a version number, so the package goes by a digest of its source."""
+    """Lists the versions here. Checkouts share a version number, so mocl-dist's is a hash of its source."""
     source = b"".join(path.read_bytes() for path in sorted(Path(mocl_dist.__path__[0]).rglob("*.py")))
     versions = {"mocl-dist": hashlib.sha256(source).hexdigest()[:8], "Python": platform.python_version()}
     for package in PACKAGES:
@@ -53,7 +53,7 @@ def installed_versions() -> dict[str, str]:
 @dataclass(frozen=True)
 class Probe:
     setup: RunnerSetup
-    versions: dict[str, str]  # the driver's
+    versions: dict[str, str]  # the versions that the driver has
     shared_file: SharedFile
     takes_workers: bool = True
 
@@ -76,7 +76,7 @@ class Probe:
         return facts
 
     def time(self, sample: TimingSample) -> Timing | str:
-        """Or what went wrong."""
+        """Times the sample on this node. If that fails, it returns the failure instead."""
         failures: list[Failure] = []
         with _noting(failures, "training", "for the traceback, run the sweep on that node with --workers 0"):
             return time_sample(self.setup, sample)
@@ -118,7 +118,11 @@ def _driver_version() -> str | None:
 
 @contextmanager
 def _noting(failures: list[Failure], subject: str, way_out: str, always: bool = False) -> Iterator[None]:
-    """One failure must not hide the next. Our own errors mostly say what to do, or `always` adds it."""
+    """Records an error in `failures` and goes on, so that one failure does not hide the next.
+
+    `way_out` is added as advice. Our own errors mostly give advice already, so they get it only if `always`
+    is set, or for a StorageError.
+    """
     try:
         yield
     except (InputError, WorkError) as error:

@@ -1,4 +1,4 @@
-"""A sweep in small: its first stages on a few of its rows, through the runner that its workers use."""
+"""Times a small sample of a sweep: its first stages on a few rows, with the runner that workers use."""
 
 import tempfile
 import time
@@ -15,8 +15,8 @@ from mocl_dist.runs.jobs import Job, RunnerSetup, Stage
 from mocl_dist.runs.plan import Run
 from mocl_dist.store import Folder, Record, Store
 
-STAGES = 4  # of each method
-SECONDS = 60  # no stage starts later
+STAGES = 4  # the most stages to time for each method
+SECONDS = 60  # no further stage starts after this long
 # Training batches, epochs and test rows. A GPU needs more to be busy.
 SIZES = {"cpu": (3, 1, 48), "cuda": (16, 2, 2048)}
 
@@ -24,7 +24,7 @@ SIZES = {"cpu": (3, 1, 48), "cuda": (16, 2, 2048)}
 @dataclass(frozen=True)
 class TimingSample:
     runs: list[Run]  # one for each method
-    rows: dict[SplitId, Rows]  # by the split that they stand for
+    rows: dict[SplitId, Rows]  # keyed by the split that each sample stands for
 
 
 @dataclass
@@ -47,7 +47,7 @@ class Timing:
     stages: int = 0
     memory_settings: list[str] = field(default_factory=list)
     peak_memory_bytes: int = 0
-    graph_check: str | None = None  # as the backbone's
+    graph_check: str | None = None  # a copy of the backbone's `graph_check`
 
     @property
     def rates(self) -> Rates:
@@ -57,7 +57,7 @@ class Timing:
 def take_sample(runs: Sequence[Run], splits: Mapping[SplitId, Rows], device: str) -> TimingSample:
     batches, epochs, test_rows = SIZES[device]
     firsts = [run for run in runs if (run.order, run.seed) == (runs[0].order, runs[0].seed)]
-    # With one validation row, an epoch's time is training's.
+    # With only one validation row, an epoch's time is nearly all training.
     counts = {spec.validation: 1 for run in firsts for spec in run.chain.specs}
     shortened = []
     for run in firsts:
@@ -87,7 +87,10 @@ def time_sample(setup: RunnerSetup, sample: TimingSample) -> Timing:
         timing, deadline = Timing(time.monotonic() - started), time.monotonic() + SECONDS
 
         def second_run(job: Job) -> Record:
-            """Only the first embeds the rows, and captures a graph for each shape of batch."""
+            """Runs a job twice and returns the second record.
+
+            Only the first run embeds the rows and captures a graph for each shape of batch.
+            """
             store.remove(runner.run(job, _Unwatched()).key)
             return runner.run(job, _Unwatched())
 
@@ -99,7 +102,8 @@ def time_sample(setup: RunnerSetup, sample: TimingSample) -> Timing:
                 task = spec.config.task.name
                 record = second_run(run.chain.job(index, stages))
                 stages[index], facts = Stage(spec, record), StageFacts.of(record)
-                if not (index and run.chain.traits.keeps_old_data):  # only the method knows how many it read
+                # Only the method knows how many old rows it read.
+                if not (index and run.chain.traits.keeps_old_data):
                     fastest = min(epoch.seconds for epoch in facts.epochs)
                     timing.training.add(sample.rows[task, spec.train], fastest)
                 timing.stages += 1
@@ -112,7 +116,7 @@ def time_sample(setup: RunnerSetup, sample: TimingSample) -> Timing:
 
 
 def _spread(rows: Rows, count: int) -> Rows:
-    """From the middles of `count` equal shares of the rows by length, so that they are typical."""
+    """Picks `count` rows that are spread evenly over the lengths, so that they are typical."""
     count = min(count, len(rows))
     chosen = np.argsort(rows.tokens.lengths)[((np.arange(count) + 0.5) * len(rows) / count).astype(int)]
     return replace(

@@ -1,4 +1,4 @@
-"""One final run of a sweep, as a folder that `Learner` loads."""
+"""Exports one final run of a sweep, as a folder that `Learner` loads."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -25,9 +25,11 @@ def export_run(
     seed: int | None,
     outs: Sequence[Folder] = (),
 ) -> str:
-    """By default the first of each, and tuned if there is one: the test scores never choose.
+    """Exports one run, and returns its description.
 
-    The stages come from the stores in `outs`, which by default are the folders above the sweep.
+    The defaults are the first method, order and seed, with tuned parameters if there was a search. Test
+    scores never choose the run. The stages come from the stores in `outs`, which by default are the folders
+    above the sweep.
     """
     manifest = read_manifest(sweep)
     spec = manifest.spec
@@ -84,7 +86,7 @@ def export_run(
 
 
 def _stage_used(sweep: Folder, outs: Sequence[Folder], row: dict[str, Any]) -> tuple[Record, bytes]:
-    """The very copy that a row of `runs` names, from the first store that has it."""
+    """Loads the exact copy of a stage that a row of `runs` names, from the first store that has it."""
     for folder in outs:
         store = store_in(folder)
         if found := store.load(row["stage"], with_checksum=row["checksum"]):

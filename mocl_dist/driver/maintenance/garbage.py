@@ -1,4 +1,4 @@
-"""Which entries of the store no sweep uses. A mistake costs trained stages, so any doubt is a refusal."""
+"""Finds the store's entries that no sweep uses. A mistake loses trained stages, so in doubt it refuses."""
 
 import logging
 import re
@@ -25,9 +25,9 @@ _SET_ASIDE = re.compile(
 
 
 def collect(out: Folder, shared_with: Sequence[Folder] | None, delete: bool) -> dict[str, int]:
-    """Returns the bytes of each unused entry.
+    """Returns the size in bytes of each unused entry, and deletes those entries if asked to.
 
-    Unless it is None, `shared_with` is the user's word for which other folders use the store.
+    Unless it is None, `shared_with` is the user's complete list of the other folders that use the store.
     """
     if not out.has(STORE):
         raise InputError(f"{out}: no store here; give OUT, the folder that holds {STORE}/")
@@ -54,7 +54,7 @@ def collect(out: Folder, shared_with: Sequence[Folder] | None, delete: bool) -> 
 
 @contextmanager
 def _even_on_a_full_disk() -> Iterator[None]:
-    """Making room must not depend on there being room for the records."""
+    """Turns a storage error into a warning, so that `gc` can still free space on a full disk."""
     try:
         yield
     except StorageError as error:
@@ -69,7 +69,7 @@ def unused_entries(out: Folder, shared_with: Sequence[Folder] = ()) -> dict[str,
     for folder in find_users(out, shared_with).folders:
         for path, manifest in _manifests_under(folder):
             used.update(manifest.entries)
-            # One that can still be resumed may have stored more than it had time to list.
+            # A sweep that can still be resumed may have stored more than it had time to list.
             if manifest.state != "finished" and not _SET_ASIDE.fullmatch(path):
                 keep_from = min(keep_from, manifest.started - CLOCK_SLACK_SECONDS)
     return {

@@ -15,7 +15,7 @@ _SWEEP_FILE = re.compile(rf"(?:(.*)/)?({_TRACES}|{TABLES}/\w+\.parquet)", re.DOT
 
 
 def sweep_folders(out: Folder) -> dict[str, set[str]]:
-    """Each folder that holds any of a sweep's files, by its path from `out`, with those files."""
+    """Maps each folder that holds any of a sweep's files, by its path from `out`, to those files."""
     sweeps: dict[str, set[str]] = {}
     for path in _files_on_disk(out.local_path) if out.local_path else out.files():
         if match := _SWEEP_FILE.fullmatch(path):
@@ -35,7 +35,10 @@ def _files_on_disk(out: Path) -> list[str]:
 
 
 def _walk(folder: Path, avoided: set[Path]) -> Iterator[Path]:
-    """An ordinary listing passes over a broken link in silence, although a sweep may be behind it."""
+    """Yields every file under a folder, following links.
+
+    A broken link is an error, because a sweep may be behind it. An ordinary listing would skip it in silence.
+    """
     for path in folder.iterdir():
         if path.is_symlink() and not (path.is_file() or (path.is_dir() and any(path.iterdir()))):
             raise InputError(

@@ -18,11 +18,12 @@ from mocl_dist.store.folder import is_draft
 log = logging.getLogger(__name__)
 
 MARKER = f"{EARLIER}/moving"
-RESULTS = (TABLES, TRACKING, REPORT, BEST, SUMMARY, MANIFEST)  # the manifest last, so `gc` never lacks it
+# The manifest goes last, so that `gc` never finds results without it.
+RESULTS = (TABLES, TRACKING, REPORT, BEST, SUMMARY, MANIFEST)
 
 
 def _with_variants(folder: Folder) -> list[tuple[str, ...]]:
-    """Where in `folder` each variant's results are, and last its own."""
+    """Lists the subfolders that hold each variant's results, and then the sweep's own folder as `()`."""
     names = {path.partition("/")[0] for path in folder.files(VARIANTS) if "/" in path}
     return [*((VARIANTS, name) for name in sorted(names)), ()]
 
@@ -67,7 +68,7 @@ def _settle(folder: Folder, number: int) -> None:
 
 
 def _result_files(folder: Folder) -> list[str]:
-    """Their paths from `folder`, in the order in which they are copied."""
+    """Lists the result files by their paths from `folder`, in the order in which they are copied."""
     paths = []
     for place in _with_variants(folder):
         for name in (JOURNAL, *RESULTS):
@@ -80,7 +81,7 @@ def _result_files(folder: Folder) -> list[str]:
 
 
 def _copy(folder: Folder, target: Folder) -> None:
-    """Leaves out the files that are there already, so that finishing a move needs no free space."""
+    """Copies the results. Files that are already there are skipped, so finishing a move needs no space."""
     for path in _result_files(folder):
         if (data := folder.read(path)) is not None and data != target.read(path):
             target.write(path, data)
@@ -96,7 +97,7 @@ def _end_move(folder: Folder, number: int) -> None:
 
 
 def _clear(folder: Folder) -> None:
-    """Journals stay: studies that the change does not touch go on."""
+    """Deletes the results. Journals stay, so that the studies that a change does not affect can go on."""
     for place in _with_variants(folder):
         for name in RESULTS:
             folder.child(*place).remove(name)

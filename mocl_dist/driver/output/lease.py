@@ -22,12 +22,15 @@ log = logging.getLogger(__name__)
 
 LEASE = "driver.json"
 BEAT_SECONDS = 5
-SILENCE_SECONDS = 30  # after which a driver on another host counts as dead
+SILENCE_SECONDS = 30  # a driver on another host counts as dead after this long without a heartbeat
 State = Literal["running", "interrupted", "failed", "finished"]
 
 
 def _process_space() -> str:
-    """Containers can share a host's name and still not see each other's processes."""
+    """Identifies the host and the PID namespace.
+
+    Containers can share a host's name and still not see each other's processes.
+    """
     namespace = Path("/proc/self/ns/pid")
     return f"{socket.gethostname()} {namespace.readlink() if namespace.is_symlink() else ''}"
 
@@ -75,7 +78,7 @@ class Lease:
     token: str = field(default_factory=lambda: secrets.token_hex(8))
     state: State = "running"
     progress: str = "starting"
-    taken_by: str | None = None  # the host of a driver that took this one for dead
+    taken_by: str | None = None  # the host of another driver, which thought this one dead and took over
 
     def write(self) -> None:
         me = psutil.Process()
@@ -118,7 +121,7 @@ def holding(folder: Folder) -> Iterator[Lease]:
         lease.take()
     except StorageError as error:
         raise InputError(f"--out: {error}") from None
-    time.sleep(0.25)  # of two that start together, the later write stands
+    time.sleep(0.25)  # if two drivers start together, the later write wins
     if (other := Heartbeat.read(folder)) and other.token != lease.token:
         raise _refusal(folder, other)
     try:

@@ -8,7 +8,7 @@ from mocl_dist.errors import InputError
 from mocl_dist.store import Folder, Store
 
 STORE = "stages"  # in OUT
-EARLIER = "earlier"  # in a sweep's folder: the results that changed sweeps of its name replaced
+EARLIER = "earlier"  # the subfolder of a sweep that keeps the results which a changed sweep replaced
 TRACKING = "tracking"  # in a sweep's folder: TensorBoard's files, and what each tracker has been sent
 
 
@@ -45,7 +45,7 @@ def folders_above(location: str) -> list[Folder]:
 
 
 def _working_folder() -> Path:
-    """As the shell reached it, which may be through a link."""
+    """Returns the working folder by the path that the shell used, which may go through a link."""
     with suppress(KeyError, OSError):
         if (shown := Path(os.environ["PWD"])).samefile("."):
             return shown

@@ -76,7 +76,10 @@ def _commonest_score(task: PreparedTask, registry: Registry) -> float | None:
 
 
 def best_file(manifest: Manifest, winners: dict[str, dict[str, Params]]) -> dict[str, Any]:
-    """The fields of a sweep that gives the tuned runs without a search. `winners` go by method and task."""
+    """Returns the fields of a sweep file that repeats the tuned runs without a search.
+
+    `winners` holds the parameters by method and task.
+    """
     spec, fields = manifest.spec, manifest.sweep_file()
     del fields["search"]
     assert spec.search

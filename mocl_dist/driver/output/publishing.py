@@ -1,4 +1,4 @@
-"""The first and the last that a sweep writes into its folder, with or without variants."""
+"""What a sweep writes into its folder when it starts and when it ends, with or without variants."""
 
 import json
 import logging
@@ -21,7 +21,10 @@ log = logging.getLogger(__name__)
 
 
 def claim(folder: Folder, manifest: Manifest) -> Manifest | None:
-    """Sets aside another sweep's results, or returns what earlier invocations of this very one left."""
+    """Claims a folder for a sweep, and sets aside any other sweep's results.
+
+    If the same sweep ran there before, its manifest is returned.
+    """
     try:
         last = read_manifest(folder)
     except InputError:
@@ -36,7 +39,7 @@ def claim(folder: Folder, manifest: Manifest) -> Manifest | None:
         if last and last.code.get(plugin, code) != code:
             log.info("%s was edited, so what rests on its code is trained and scored again", plugin)
     make_room(folder)
-    write_manifest(folder, manifest)  # first: tables without one could be anyone's
+    write_manifest(folder, manifest)  # written first, because tables without a manifest could be any sweep's
     return None
 
 

@@ -54,7 +54,8 @@ def record_user(out: Folder) -> None:
     if path is None:
         return
     if not _token(out):
-        out.append(TOKEN, f"{secrets.token_hex(16)}\n".encode())  # of two that race, the first line stands
+        # If two processes race, the first line counts.
+        out.append(TOKEN, f"{secrets.token_hex(16)}\n".encode())
     own = UserRecord(str(path), _token(out), holds_store=not (path / STORE).is_symlink())
     records = _read_records(out)
     if any(
@@ -69,7 +70,7 @@ def record_user(out: Folder) -> None:
 
 
 def find_users(out: Folder, shared_with: Sequence[Folder] = ()) -> StoreUsers:
-    """`shared_with` are the folders that the user names, besides those that are recorded."""
+    """Finds the folders that use the store: the recorded ones, and those that the user names."""
     for other in shared_with:
         if not _share_a_store(out, other):
             raise InputError(
@@ -96,7 +97,7 @@ def find_users(out: Folder, shared_with: Sequence[Folder] = ()) -> StoreUsers:
 
 
 def confirm_users(out: Folder, shared_with: Sequence[Folder]) -> None:
-    """Keeps the user's word that no folder uses the store besides these and those that can be seen to."""
+    """Records the user's word that only these folders, and those that can be found, use the store."""
     if not out.is_local:
         return
     for folder in find_users(out, shared_with).folders:
@@ -107,7 +108,10 @@ def confirm_users(out: Folder, shared_with: Sequence[Folder]) -> None:
 
 
 def _problem_of(record: UserRecord) -> str | None:
-    """Why the folder is not as its record says, or None if it holds the store that this is a copy of."""
+    """Says how a folder differs from its record.
+
+    Returns None if the folder still holds a store of its own, of which this store is a copy.
+    """
     store = Path(record.path, STORE)
     if _token(Folder(record.path)) != record.token:
         return "was moved, replaced or deleted, or cannot be reached from here"
@@ -117,12 +121,12 @@ def _problem_of(record: UserRecord) -> str | None:
 
 
 def _went_along(record: UserRecord, holder: Folder) -> bool:
-    """Whether the record is of the folder that holds the store, under the path that it had before."""
+    """Whether the record describes the folder that holds the store, from before it was moved or copied."""
     return record.holds_store and record.token == _token(holder)
 
 
 def _holder(out: Folder) -> Folder | None:
-    """The folder whose `stages` is the store itself and no link, if there is one."""
+    """Returns the folder whose `stages` is the store itself and not a link, if there is one."""
     if out.local_path is None:
         return out
     store = (out.local_path / STORE).resolve()
@@ -130,7 +134,7 @@ def _holder(out: Folder) -> Folder | None:
 
 
 def _is_results_folder(path: Path) -> bool:
-    """A store can also sit in a folder of unrelated things, such as a scratch disk's root."""
+    """Whether this is a results folder. A store can also sit elsewhere, such as in a disk's root."""
     return (path / TOKEN).exists() or any(path.glob(f"*/{MANIFEST}"))
 
 
@@ -144,7 +148,7 @@ def _share_a_store(one: Folder, other: Folder) -> bool:
 
 
 def _token(out: Folder) -> str:
-    """Empty if there is none, or if it cannot be read, as in another user's folder."""
+    """Reads a folder's token. It is empty if missing or unreadable, as in another user's folder."""
     try:
         text = (out.local_path / TOKEN).read_bytes() if out.local_path else out.read(TOKEN)
     except OSError:
@@ -153,7 +157,7 @@ def _token(out: Folder) -> str:
 
 
 def _read_records(out: Folder) -> dict[str, UserRecord | None]:
-    """By the name of its file. None stands for one that cannot be understood."""
+    """Reads the records, keyed by their files' names. A record that cannot be understood is None."""
     users = out.child(STORE, USERS)
     names = sorted(name for name in users.files() if name.endswith(".json") and name != COMPLETE)
     return {name: _parse(users.read(name) or b"") for name in names}
@@ -173,7 +177,11 @@ def _mark_complete(out: Folder) -> None:
 
 
 def _is_complete(out: Folder) -> bool:
-    """An earlier release can still write to a store that keeps records, and its entries can be copied in."""
+    """Whether the records name every folder that uses the store.
+
+    An earlier release, which leaves no record, can still write to the store, and its entries can be copied
+    in.
+    """
     if not out.is_local:
         return True
     try:

@@ -22,7 +22,10 @@ log = logging.getLogger(__name__)
 
 
 class VariantsWriter:
-    """`begin`, then `save` after each variant, then `finish` or `cut_short`."""
+    """Writes the variants' joint results.
+
+    Call `begin`, then `save` after each variant, and at the end `finish` or `cut_short`.
+    """
 
     def __init__(self, writers: Sequence[SweepWriter], lease: Lease) -> None:
         self.writers, self.lease, self.folder = writers, lease, lease.folder
@@ -36,7 +39,7 @@ class VariantsWriter:
         self.manifest = manifests[0].model_copy(update=update)
 
     def begin(self) -> None:
-        # That digest also changes when a release adds a field, so the variants' own files have the last word.
+        # The plan's digest also changes when a release adds a field, so the variants' manifests decide.
         with suppress(InputError):
             if all(read_manifest(each.folder).is_same_sweep(each.manifest) for each in self.writers):
                 self.manifest.plan = read_manifest(self.folder).plan
@@ -98,7 +101,7 @@ class VariantsWriter:
 
 
 def _is_readable(variant: Folder) -> bool:
-    """If not, its files are written anew, and its turn fills them from the store."""
+    """Whether a variant's files open. If not, they are reset, and its run refills them from the store."""
     try:
         read_variant(variant)
     except InputError:

@@ -1,4 +1,4 @@
-"""Writes a sweep's or a variant's manifest, tables, summary and best parameters. Trackers hear of each."""
+"""Writes a sweep's or a variant's manifest, tables, summary and best parameters, and informs trackers."""
 
 import logging
 import threading
@@ -32,7 +32,10 @@ log = logging.getLogger(__name__)
 
 
 class SweepWriter:
-    """`begin`, then `save` and `follow` from any thread, then `finish` or `cut_short`."""
+    """Writes the results of one sweep or variant.
+
+    Call `begin`, then `save` and `follow` from any thread, and at the end `finish` or `cut_short`.
+    """
 
     def __init__(
         self, prepared: Prepared, resources: WorkerResources, lease: Lease, store: Store, started: float
@@ -40,14 +43,14 @@ class SweepWriter:
         self.prepared, self.resources, self.lease, self.store = prepared, resources, lease, store
         self.folder = prepared.folder_in(lease.folder)
         self.manifest = first_manifest(prepared, resources.device, started)
-        self.trained: set[str] = set()  # the keys of stages, once it has ended
+        self.trained: set[str] = set()  # the keys of the stages, filled in when the sweep ends
         self.reused: set[str] = set()
-        self.resumed: Manifest | None = None  # what earlier invocations of this very sweep left
+        self.resumed: Manifest | None = None  # the manifest that an earlier invocation of the same sweep left
         self._writing = threading.Lock()
 
     @property
     def repeats_finished(self) -> bool:
-        """Then whole results are there, and only whole ones may replace them."""
+        """Whether the same sweep has finished before. Only complete results may then replace its own."""
         return self.resumed is not None and self.resumed.state == "finished"
 
     def begin(self, results: SweepResults, started: float) -> None:
@@ -60,7 +63,7 @@ class SweepWriter:
         self.tracking = Tracking(self.prepared.spec.tracking, sweep)
 
     def follow(self, curves: Iterable[tuple[StageJob, Sequence[Epoch]]]) -> None:
-        """The epochs so far of stages that are training."""
+        """Sends the trackers the epochs so far of the stages that are training."""
         for job, epochs in curves:
             config = job.spec.config
             self.tracking.send(
@@ -68,7 +71,7 @@ class SweepWriter:
             )
 
     def save(self, results: SweepResults, state: State = "running") -> dict[str, pa.Table]:
-        """What has finished so far, less the predictions, which are many and slow to gather."""
+        """Saves what has finished so far, except the predictions, which are many and slow to gather."""
         tables = results.tables()
         if not self.repeats_finished:
             self._write(tables, results, state)
@@ -113,7 +116,7 @@ class SweepWriter:
         sweep.manifest = self.manifest  # now with its last state, cost and time
         if winners:
             self.folder.write(BEST, yaml_text.dump(best_file(self.manifest, winners)).encode())
-        if not self.prepared.axes:  # variants share one
+        if not self.prepared.axes:  # variants share one report
             publish_report(self.folder, [sweep])
         self._summarise(sweep, results, state)
 

@@ -17,8 +17,8 @@ from mocl_dist.runs.plan import Plan
 from mocl_dist.spec.search import describe_space
 from mocl_dist.store import Folder
 
-# An epoch's time does not say how it divides. A token costs from about twice as much to train as to score
-# (a CPU) to ten times (a GPU, whose small batches wait for their kernels to be launched).
+# An epoch's time does not say how much of it was training. A token costs from about twice as much to train
+# as to score (on a CPU) to ten times (on a GPU, whose small batches wait for their kernels to be launched).
 TRAINING_COSTS = (2, 10)
 UNTIMED = "time: no stage of this model has been timed here; `mocl-dist check` times a few batches"
 TimedEpoch = tuple[float, float, float]  # tokens trained, tokens scored, and seconds
@@ -106,7 +106,7 @@ def _stored_epochs(workload: Workload, device: str) -> Iterator[TimedEpoch]:
 
 
 def _earlier_epochs(prepared: Prepared, folder: Folder, device: str) -> Iterator[TimedEpoch]:
-    """Of an earlier form of this sweep, if it had the same model and device."""
+    """Yields the timed epochs of an earlier form of this sweep, if it had the same model and device."""
     try:
         manifest, epochs = read_manifest(folder), read_tables(folder, ["epochs"])["epochs"].to_pylist()
     except InputError:
@@ -122,7 +122,7 @@ def _earlier_epochs(prepared: Prepared, folder: Folder, device: str) -> Iterator
 def _timed(
     prepared: Prepared, task: str, train_rows: int, validation_rows: int, epoch: Mapping[str, Any]
 ) -> TimedEpoch:
-    """Its rows are taken to be as long as the task's rows are now."""
+    """Converts an epoch's rows into tokens, taking them to be as long as the task's rows are now."""
     seed, ready = prepared.spec.seeds[0], prepared.tasks[task]
     train, validation = (
         count_tokens(rows) / len(rows) for rows in (ready.train[seed], ready.validation[seed])

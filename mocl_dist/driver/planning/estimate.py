@@ -1,4 +1,4 @@
-"""How long a workload takes, as a range: time follows tokens, and nobody knows the epochs beforehand."""
+"""Estimates a workload's time from its tokens. It is a range, because the number of epochs is unknown."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -11,8 +11,9 @@ from mocl_dist.driver.planning.workload import SearchWork, Workload, builds_on
 from mocl_dist.runs.jobs import Job, RoutedJob, StageJob, StageSpec
 
 MARGIN = 1.25  # for rates that come from a few batches, on a machine that others may share
-LEAST_VALIDATED = 0.6  # of the rows, since an epoch that cannot be the best stops validating
-LEAST_SEARCHED = 0.5  # of the trials' work, after pruning
+# The least share of rows scored, since an epoch that cannot be the best stops validating.
+LEAST_VALIDATED = 0.6
+LEAST_SEARCHED = 0.5  # the least share of the trials' work that is left after pruning
 
 
 @dataclass(frozen=True)
@@ -50,13 +51,13 @@ class TimeEstimate:
 
 
 def count_tokens(rows: Rows) -> int:
-    """With the answers: a label is about one token."""
+    """Counts the tokens of the prompts and their answers. A label counts as one token."""
     answers = len(rows) if rows.targets is None else rows.targets.lengths.sum()
     return int(rows.tokens.lengths.sum() + answers)
 
 
 def estimate(workload: Workload, rates: Sequence[Rates], workers: int) -> TimeEstimate:
-    """From the best case at the fastest of `rates` to the worst at the slowest."""
+    """Estimates a range, from the best case at the fastest of `rates` to the worst case at the slowest."""
     best = [_Case(workload, each.times(1 / MARGIN), workers, worst=False).seconds() for each in rates]
     worst = [_Case(workload, each.times(MARGIN), workers, worst=True).seconds() for each in rates]
     return TimeEstimate(
@@ -70,7 +71,10 @@ def estimate(workload: Workload, rates: Sequence[Rates], workers: int) -> TimeEs
 
 
 class _Case:
-    """At worst, every stage takes all its epochs. At best, its first epoch stays its best."""
+    """The best or the worst case of a workload.
+
+    At worst, every stage takes all its epochs. At best, no epoch beats the first, so it stops early.
+    """
 
     def __init__(self, workload: Workload, rates: Rates, workers: int, worst: bool) -> None:
         self.workload, self.rates, self.workers, self.worst = workload, rates, workers, worst
@@ -79,7 +83,7 @@ class _Case:
         self.tokens = {rows.digest: count_tokens(rows) for task in tasks for rows in task.splits}
 
     def seconds(self) -> tuple[float, float]:
-        """Of all the work, and of the longest line of it in which each part waits for the last."""
+        """Returns the seconds of all the work, and those of its critical path."""
         jobs = self.workload.jobs
         own = {job.key: self._job(job) for job in jobs}
         chains = (own[job.key] + sum(own.get(each.record.key, 0) for each in builds_on(job)) for job in jobs)
@@ -88,7 +92,10 @@ class _Case:
         return total, max(chains, default=0) + max((serial for _, serial in searches), default=0)
 
     def _stage(self, lineage: Sequence[StageSpec]) -> float:
-        """Of the last. A method that keeps old data may read all of the earlier ones' rows, or none."""
+        """Estimates the seconds of the lineage's last stage.
+
+        A method that keeps old data may read all of the earlier stages' rows, or none.
+        """
         config = lineage[-1].config
         read = lineage if self.worst and self._traits(config.method).keeps_old_data else lineage[-1:]
         epochs = config.epochs if self.worst else min(config.epochs, config.patience + 1)
@@ -108,7 +115,10 @@ class _Case:
         return 0 if reused else self.tokens[job.test] * self.rates.scoring
 
     def _embeddings(self) -> float:
-        """Each worker embeds the rows of a split at most once. Only some methods need any but training's."""
+        """Estimates the seconds spent on embeddings.
+
+        Each worker embeds a split at most once, and only some methods need more than the training split.
+        """
         uses: Counter[str] = Counter()
         for job in self.workload.jobs:
             if isinstance(job, StageJob):

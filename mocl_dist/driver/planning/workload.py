@@ -22,8 +22,8 @@ Lineage = tuple[StageSpec, ...]  # a stage, after those that come before it
 
 @dataclass(frozen=True)
 class StudyWork:
-    trials: int  # left
-    # For each of the search's seeds, a trial's stages: with the fewest epochs of the space, and the most.
+    trials: int  # how many are left
+    # A trial's stages for each search seed, with the fewest and with the most epochs that the space allows.
     shortest: list[list[Lineage]]
     longest: list[list[Lineage]]
     looks_back: bool  # each trial is also scored on the earlier tasks' validation rows
@@ -32,7 +32,7 @@ class StudyWork:
 @dataclass(frozen=True)
 class SearchWork:
     method: str
-    finished: int  # trials
+    finished: int  # the number of finished trials
     concurrency: int
     stages_left: int  # at most
     studies: list[StudyWork]
@@ -41,11 +41,11 @@ class SearchWork:
 @dataclass(frozen=True)
 class Workload:
     prepared: Prepared
-    stored: list[Stage]  # of the final runs
-    stored_keys: set[str]  # the trials' stages too
+    stored: list[Stage]  # the final runs' stages that are stored
+    stored_keys: set[str]  # these include the trials' stages
     stages_to_train: int  # at most, while a search is unfinished
-    jobs: list[Job]  # of the final runs, still to do. The given parameters stand in for unknown winners
-    planned: set[str]  # the keys of those jobs that are no stand-ins
+    jobs: list[Job]  # the final runs' remaining jobs; the given parameters stand in for unknown winners
+    planned: set[str]  # the keys of the jobs that are not stand-ins
     searches: list[SearchWork]
 
     @property
@@ -56,7 +56,7 @@ class Workload:
 def find_workload(
     prepared: Prepared, folder: Folder, store: Store, workers: int, earlier: Sequence[Workload] = ()
 ) -> Workload:
-    """Of the sweep whose results go to `folder`, less what the variants before it will have done."""
+    """Finds the work that a sweep has left, leaving out what the `earlier` variants will have done."""
     with tempfile.TemporaryDirectory() as scratch:
         runner = SweepRunner(prepared.plan, prepared.folder_in(folder), Path(scratch), workers)
         campaigns = runner.campaigns.values()
@@ -75,12 +75,12 @@ def find_workload(
 
 
 def _look_up(runs: Iterable[Run], find: Callable[[str], Record | None]) -> tuple[list[Stage], list[Job]]:
-    """The distinct stages that are stored, and the distinct jobs that are not."""
+    """Returns the distinct stages that are stored, and the distinct jobs that are not."""
     stored: dict[str, Stage] = {}
     missing: dict[str, Job] = {}
 
     def get(job: Job) -> Record:
-        # What builds on a missing stage cannot be stored, and each look-up may be a request to a bucket.
+        # Skip what builds on a missing stage: it cannot be stored, and a look-up in a bucket is slow.
         record = None if any(stage.record.key in missing for stage in builds_on(job)) else find(job.key)
         if record is None:
             missing[job.key] = job

@@ -1,4 +1,4 @@
-"""While a sweep works: progress for the user, and tables of what has finished."""
+"""Shows progress while a sweep runs, and saves the tables of what has finished."""
 
 import logging
 import time
@@ -17,7 +17,7 @@ from mocl_dist.pool.executor import Executor, Progress
 
 log = logging.getLogger(__name__)
 
-NEW_LINE_SECONDS, SAME_LINE_SECONDS = 10, 60  # a log's pause before a changed and an unchanged line
+NEW_LINE_SECONDS, SAME_LINE_SECONDS = 10, 60  # how long a log waits before a changed and an unchanged line
 TABLE_SECONDS = 60
 PLACEMENT_SECONDS = 10  # a worker that takes longer to find a node is waiting for one
 MOST_JOBS_SHOWN = 8

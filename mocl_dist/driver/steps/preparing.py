@@ -40,7 +40,7 @@ class Prepared:
     spec: SweepSpec
     model: ModelId
     tasks: dict[str, PreparedTask]
-    axes: dict[str, str] = field(default_factory=dict)  # its values, if it is a variant
+    axes: dict[str, str] = field(default_factory=dict)  # its value on each axis, if it is a variant
 
     @property
     def title(self) -> str:
@@ -63,7 +63,7 @@ class Prepared:
         return Plan(self.spec, model_key(self.model), tasks)
 
     def with_resources(self, cluster: Cluster, workers: int | None) -> tuple["Prepared", WorkerResources]:
-        """With 0 workers, as `in_this_process`."""
+        """Chooses the workers' resources and the precision. With 0 workers, this process does the work."""
         if workers == 0:
             return self.in_this_process()
         return self._on(worker_resources(cluster, self.spec.workers, workers, weight_bytes(self.model)))
@@ -72,7 +72,7 @@ class Prepared:
         return self._on(in_process_resources(self.spec.workers))
 
     def _on(self, resources: WorkerResources) -> tuple["Prepared", WorkerResources]:
-        """Precision is part of every key, and follows from the device."""
+        """Settles the precision, which follows from the device and is part of every key."""
         if self.spec.backbone.precision == "auto" and resources.bf16:
             return replace(self, model=replace(self.model, precision="bf16")), resources
         return self, resources
@@ -95,7 +95,7 @@ class Prepared:
         return {(name, rows.digest): rows for name, task in self.tasks.items() for rows in task.splits}
 
     def context(self, resources: WorkerResources, store: Store, shared_file: SharedFile) -> WorkerContext:
-        """Puts the rows into Ray's object store."""
+        """Builds what the workers are told, and puts the rows into Ray's object store."""
         from mocl_dist.pool.handle import share_rows
 
         rows = share_rows({name: task.splits for name, task in self.tasks.items()})
@@ -127,7 +127,7 @@ class Prepared:
 
 
 def prepare_variants(variants: Sequence[Variant], search: bool) -> list[Prepared]:
-    """All of them, so that a fault in the last shows before the first has trained."""
+    """Prepares all the variants, so that a fault in the last shows before the first has trained."""
     prepared, said = [], set()
     for variant in variants:
         try:
@@ -144,7 +144,7 @@ def prepare_variants(variants: Sequence[Variant], search: bool) -> list[Prepared
 
 
 def show_variants(variants: Sequence[Prepared], rows: int) -> Iterator[str]:
-    """Each task's first training rows. A later variant shows only the tasks in which they differ."""
+    """Shows each task's first training rows. A later variant shows only the tasks whose rows differ."""
     yield LEGEND
     shown = set()
     for prepared in variants:

@@ -73,7 +73,7 @@ class SweepRunner:
             return all(threads.map(is_stored, self.ready_runs()))
 
     def tuned_runs(self, tuner: str, params: dict[str, Params]) -> list[Run]:
-        """Of the methods that use `tuner`'s winners."""
+        """Returns the tuned runs of the methods that use `tuner`'s winners."""
         methods = [method for method, source in self.plan.tuned_by().items() if source == tuner]
         return [
             run
@@ -83,7 +83,7 @@ class SweepRunner:
 
     @property
     def winners(self) -> dict[str, dict[str, Params]] | None:
-        """By method and task, once every search has ended well."""
+        """The winning parameters by method and task, or None until every search has succeeded."""
         found = {method: each.winners for method, each in self.campaigns.items() if each.winners}
         if not found or len(found) < len(self.campaigns):
             return None
@@ -93,12 +93,12 @@ class SweepRunner:
 
     @property
     def stages_unasked(self) -> int:
-        """At most how many stages the executor is yet to hear of, or is training for trials."""
+        """An upper bound on the stages of unfinished searches and of the tuned runs that wait for them."""
         unfinished = [campaign for campaign in self.campaigns.values() if campaign.stages_left]
         return sum(campaign.stages_left + self._tuned_stages[campaign.method] for campaign in unfinished)
 
     def results(self, executor: Executor | None = None, timeout: float | None = None) -> SweepResults:
-        """Without an executor, the runs are as it last told them."""
+        """Gathers the results so far. Without an executor, it uses the runs that were last reported."""
         studies = [study for campaign in self.campaigns.values() for study in campaign.studies]
         if executor:
             self._last_heard = executor.results(timeout)
