@@ -1,4 +1,4 @@
-"""Arguments in, exit code out."""
+"""The command line. It reads the arguments, runs a command, and turns errors into exit codes."""
 
 import errno
 import logging
@@ -122,7 +122,7 @@ def _report_errors(command: typer.Typer, name: str, stop: "_Stop") -> int | str 
             if problem is None:
                 raise
         output.flush()
-        # A reader that has seen enough, as `head` does, is no failure.
+        # It is no failure when a reader such as `head` closes the pipe early.
         if not code and output.error and not isinstance(output.error, BrokenPipeError):
             code, problem = 1, f"standard output: {output.error.strerror}"
         if problem:
@@ -135,7 +135,8 @@ class _Stop:
 
     def __init__(self) -> None:
         self.heard: float | None = None
-        # `nohup` ignores SIGHUP on purpose. That a script's background job ignores SIGINT is no one's wish.
+        # `nohup` ignores SIGHUP on purpose, so that is respected. A script's background job ignores SIGINT
+        # without anyone asking for it, so that one is always handled.
         optional = (signal.SIGHUP, signal.SIGQUIT, signal.SIGXCPU)
         wanted = [each for each in optional if signal.getsignal(each) != signal.SIG_IGN]
         self.signals = [signal.SIGINT, signal.SIGTERM, *wanted]
@@ -145,19 +146,22 @@ class _Stop:
             signal.signal(each, self._interrupt)
 
     def stand_down(self) -> None:
-        """There is nothing left to save, and KeyboardInterrupt would only print a traceback."""
+        """Restores the default handlers.
+
+        Nothing is left to save, so KeyboardInterrupt would only print a traceback.
+        """
         for each in self.signals:
             signal.signal(each, signal.SIG_DFL)
 
     def _interrupt(self, *_: object) -> None:
-        # A terminal that closes signals twice, and the second must not cut the tidying short.
+        # A terminal that closes sends two signals, and the second must not cut the clean-up short.
         if self.heard is None or time.monotonic() - self.heard > 1:
             self.heard = time.monotonic()
             raise KeyboardInterrupt
 
 
 def _lack_of_space(error: BaseException | None) -> str | None:
-    """A message, if a full disk is behind the error. Caches and temporary files may be written anywhere."""
+    """Returns a message if a full disk caused the error. Caches and temporary files may be anywhere."""
     while error:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             return f"{error}; make room, also in $TMPDIR and $HF_HOME, and run the same command again"
@@ -168,7 +172,7 @@ def _lack_of_space(error: BaseException | None) -> str | None:
 
 
 def _one_value_each(arguments: list[str]) -> list[str]:
-    """`--text a b` as `--text a --text b`, which is what Typer can read. A `key=value` ends the list."""
+    """Rewrites `--text a b` as `--text a --text b`, which Typer can read. A `key=value` ends the list."""
     spread: list[str] = []
     for argument in arguments:
         option = spread[-2] if len(spread) > 1 else None

@@ -26,7 +26,7 @@ class DivergedError(InfeasibleError):
 
 
 class TooLargeError(InfeasibleError):
-    """Memory ran out on the leanest setting."""
+    """Memory ran out, even with the setting that uses the least."""
 
 
 class CrashedError(WorkError):
@@ -48,12 +48,12 @@ def prefixed(place: str) -> Iterator[None]:
 
 
 def brief(error: BaseException) -> str:
-    """Another library's error, on one line."""
+    """Describes another library's error on one line."""
     return f"{type(error).__name__}: {' '.join(str(error).split())[:500]}"
 
 
 def nearest(name: str, valid: Iterable[str]) -> str:
-    """The end of a message about an unknown name."""
+    """Suggests the closest valid name, or lists the choices, to end a message about an unknown name."""
     names = list(valid)
     if close := get_close_matches(name, names, n=1):
         return f'did you mean "{close[0]}"?'

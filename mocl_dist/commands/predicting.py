@@ -1,4 +1,4 @@
-"""`predict`: a file in, and the same rows with their predictions out."""
+"""The work of `predict`: it reads a file, and writes the same rows with their predictions."""
 
 import logging
 import time
@@ -37,7 +37,7 @@ def label_file(
     backbone: str | None,
     plugins: Sequence[str],
 ) -> int:
-    """Streams, so the file may be larger than memory. Returns the number of rows."""
+    """Labels a file in chunks, so that it may be larger than memory. Returns the number of rows."""
     if output.resolve() == file.resolve():
         raise InputError(f"--output: {output} is the input; give another file")
     wanted = list(text) or _columns_to_read(model, file, task, encoding, columns)
@@ -76,7 +76,10 @@ def label_file(
 def _columns_to_read(
     model: Path, file: Path, task: str | None, encoding: str, columns: list[str] | None
 ) -> list[str]:
-    """Knowing some of its columns is what finds a file's header and delimiter for certain."""
+    """Returns the columns that the model will read.
+
+    Knowing them lets the reader find the file's header and delimiter for certain.
+    """
     tasks = [each for each in read_export(model)[0].tasks if task in (None, each.config.task.name)]
     choices = sorted(
         {tuple(each.rendering.fields.values()) for each in tasks}, key=lambda each: (-len(each), each)
@@ -89,7 +92,7 @@ def _columns_to_read(
 
 
 def _kept_names(own: Sequence[str]) -> list[str]:
-    """The file's columns, with those that the added ones would hide renamed."""
+    """Returns the file's column names, after renaming any that clash with the added columns."""
     names = []
     for name in own:
         kept = name

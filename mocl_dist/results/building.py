@@ -1,4 +1,4 @@
-"""From the records of runs and trials to the tables and the cost."""
+"""Builds the tables and the cost from the records of runs and trials."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -23,7 +23,7 @@ Row = dict[str, Any]
 
 
 class TrialStage(BaseModel):
-    """A stage that a trial was about. One that pruning stopped has only its epochs, and no `facts`."""
+    """A stage that a trial was judged on. One that pruning stopped has only its epochs, and no `facts`."""
 
     key: str
     task: str
@@ -74,12 +74,12 @@ class SweepResults:
         return stages | set(self.score_records()) | tried
 
     def causes(self) -> list[str]:
-        """Of the failures, each once."""
+        """Lists the distinct causes of the failures."""
         runs = (f"{task}: {cause}" for result in self.runs for task, cause in result.failures.items())
         return list(dict.fromkeys([*self.search_failures.values(), *runs]))
 
     def tables(self) -> dict[str, pa.Table]:
-        """`predictions` is left empty here: see `predictions_table`."""
+        """Builds the tables. `predictions` is left empty, and `predictions_table` builds it."""
         rows: dict[str, list[Row]] = {name: [] for name in SCHEMAS}
         for result in self.runs:
             for name, row in _run_rows(result):
@@ -124,7 +124,7 @@ class SweepResults:
 def predictions_table(
     results: Sequence[RunResult], store: Store, truth: Mapping[str, Mapping[str, Any]]
 ) -> pa.Table:
-    """`truth` holds the `row` and `label` columns of each task's test rows."""
+    """Builds the table of predictions. `truth` holds the `row` and `label` of each task's test rows."""
     schema, parts = SCHEMAS["predictions"], []
     loaded: dict[str, pa.Table] = {}
     for result in results:
@@ -169,7 +169,10 @@ def _run_columns(result: RunResult) -> Row:
 
 
 def _known_at(result: RunResult, stage: int, task: int) -> Record | None:
-    """Frozen modules do not change, so only a method that forgets is scored again after each task."""
+    """Returns a task's known-task score after a stage.
+
+    Frozen modules do not change, so only a method that forgets is scored again after each task.
+    """
     return result.known.get((stage if result.run.chain.traits.forgets else task, task))
 
 
@@ -252,7 +255,7 @@ def _numbered(epochs: Sequence[Epoch]) -> list[Row]:
 
 
 def _saved_by_pruning(trials: Sequence[TrialResult]) -> float:
-    """An estimate: a pruned trial would have taken as long as its study's complete ones did, on average."""
+    """Estimates the seconds saved, taking a pruned trial to need the mean of its study's complete ones."""
 
     def seconds(trial: TrialResult) -> float:
         return sum(epoch.seconds for stage in trial.stages for epoch in stage.epochs)

@@ -1,4 +1,4 @@
-"""`sweep.json`: what a sweep was, beside the tables that say how it went."""
+"""`sweep.json`, which records what a sweep was. Its results are in the tables."""
 
 from typing import Any, Literal, Self
 
@@ -9,7 +9,7 @@ from mocl_dist.spec.params import built_in_labels
 from mocl_dist.spec.traits import MethodTraits
 from mocl_dist.spec.variants import variant_name
 
-FORMAT = 1  # of sweep.json, summary.json and the tables
+FORMAT = 1  # the version of sweep.json, summary.json and the tables
 _NO_BEARING_ON_RESULTS: dict[str, Any] = {
     **dict.fromkeys(
         ["description", "published", "tracking", "engine", "memory", "workers", "whole_curves", "plugins"],
@@ -28,17 +28,17 @@ class TaskFacts(BaseModel):
     validation_rows: int
     test_rows: int
     labelled_rows: int  # distinct training and validation rows over all seeds, the search's too
-    digest: str  # of the rows that were used
-    commonest_score: float | None = None  # on the test rows, of always answering training's commonest class
-    shared_test_rows: int = 0  # those whose text is also in the training or validation source
+    digest: str  # a hash of the rows that were used
+    commonest_score: float | None = None  # the test score of always answering training's commonest class
+    shared_test_rows: int = 0  # test rows whose text is also in the training or validation source
     findings: list[str] = []  # what the checks of the data noticed
 
 
 class Cost(BaseModel):
-    """Device time in seconds, whichever invocation spent it."""
+    """Device time in seconds, summed over all the invocations of the sweep."""
 
-    training: float = 0  # of the distinct stored stages
-    pruned: float = 0  # of the stages that pruning stopped
+    training: float = 0  # spent on the distinct stored stages
+    pruned: float = 0  # spent on the stages that pruning stopped
     scoring: float = 0
     saved_by_sharing: float = 0  # a stage's time, for every use after its first
     saved_by_pruning: float = 0  # an estimate, from the mean time of each study's complete trials
@@ -48,28 +48,30 @@ class Manifest(BaseModel):
     format: int = FORMAT
     state: Literal["running", "interrupted", "failed", "finished"]
     started: float  # seconds since 1970
-    command: str | None = None  # as it was typed, less credentials; None from Python
-    seconds: float | None = None  # of wall time, over all the invocations that it took to finish
+    command: str | None = None  # as it was typed, without credentials; None if run from Python
+    seconds: float | None = None  # wall time, over all the invocations that it took to finish
     spec: SweepSpec  # resolved; `search` is None under --no-search
     versions: dict[str, str]
     backbone: dict[str, Any]  # the fields of `ModelId`
     device: str
     tasks: dict[str, TaskFacts]
     inputs_reveal_task: bool  # the tasks' field names or templates differ
-    prompt_rule: int | None = None  # of `Rendering`, if it was recorded
+    prompt_rule: int | None = None  # the `rule` of `Rendering`, if it was recorded
     methods: dict[str, MethodTraits]
-    differences: list[str] = []  # from the settings of `spec.published`; any makes it not comparable
+    # How it differs from the settings of `spec.published`; any difference rules out a comparison.
+    differences: list[str] = []
     row_counts_differ: bool = False  # whether any of the differences is about the sizes of the sources
     # {method: the method whose winners its "tuned" runs use}
     tuned_by: dict[str, str] = {}
-    labels: dict[str, str] = Field(default_factory=built_in_labels)  # of parameters, for the report
+    labels: dict[str, str] = Field(default_factory=built_in_labels)  # what the report calls each parameter
     cost: Cost = Cost()
     entries: list[str] = []  # the keys of the store that this sweep uses
     plan: str | None = None  # a digest of the given runs' stages, which a method's version changes too
     code: dict[str, str] = {}  # for each plugin, a hash of its syntax
 
-    axes: dict[str, str] = {}  # of a variant: its value on each
-    variants: list[str] = []  # of a sweep that has them: their names. It is then described as its first is
+    axes: dict[str, str] = {}  # for a variant, its value on each axis
+    # The names of the sweep's variants, if any; the settings here are then the first variant's.
+    variants: list[str] = []
 
     @property
     def variant(self) -> str | None:
@@ -89,7 +91,7 @@ class Manifest(BaseModel):
         return fields
 
     def asked(self) -> list[Any]:
-        """What decides its results. Rows and weights count by content, not by place."""
+        """Lists all that decides the results. Rows and weights count by their content, not their path."""
         spec = self.spec
         return [
             spec.model_dump(exclude=_NO_BEARING_ON_RESULTS | {"params": True, "search": True}),

@@ -6,7 +6,7 @@ TEXT, COUNT, NUMBER, FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
 
 # `config` is "given" or "tuned", and `order` counts from 1.
 _RUN = {"method": TEXT, "config": TEXT, "order": COUNT, "seed": COUNT}
-# Those of another kind of module are null. A method's own parameters add further columns.
+# The parameters of another kind of module are null. A method's own parameters add further columns.
 _PARAMS = {
     "module": TEXT,
     "lr": NUMBER,
@@ -34,7 +34,7 @@ _COLUMNS = {
         "prediction": TEXT,
         "routed_task": TEXT,
         "confidence": NUMBER,
-        "score": NUMBER,  # the row's own, under a metric that is a mean of rows
+        "score": NUMBER,  # the row's own score, if the metric is a mean over rows
     },
     # A row for each finished trial and task. Trial 0 holds the file's own parameters. Under `joint`,
     # `value` is the trial's mean on every row, and `task_value` the task's own score if it was reached.
@@ -64,7 +64,7 @@ _COLUMNS = {
         "peak_memory_bytes": COUNT,
         "kept": FLAG,  # false when the module was pruned
         "module_weight": NUMBER,  # what `prune_threshold` is compared with
-        "parameters": COUNT,  # in the module, or 0 when it was pruned
+        "parameters": COUNT,  # the number in the module, or 0 when it was pruned
     }
     | _LORA,
     # The stage that each final run used for its task number `after`.
@@ -80,7 +80,7 @@ _COLUMNS = {
         "loss": NUMBER,
         "validation": NUMBER,  # null when scoring ended early, since the epoch could not be the best
         "seconds": NUMBER,
-        "validation_rows": COUNT,  # that were scored
+        "validation_rows": COUNT,  # how many rows were scored
     },
     # The mean weight that `task`'s test rows give to the module of task `module`, with the task known.
     "weights": _RUN | {"task": TEXT, "module": TEXT, "weight": NUMBER},
@@ -88,7 +88,7 @@ _COLUMNS = {
     "importances": {"study": TEXT, "method": TEXT, "task": TEXT, "parameter": TEXT, "importance": NUMBER},
     # Work that did not finish. `order` and `seed` are null for a search, whose `config` is "tuned".
     "failures": _RUN | {"task": TEXT, "cause": TEXT},
-    # A row for each pair of a ranking, the better line first. `low` and `high` hold for all `pairs` at once.
+    # A row for each pair in a ranking, the better line first. `low` and `high` hold for all `pairs` at once.
     "comparisons": _LINE
     | {f"other_{name}": TEXT for name in _LINE}
     | {"metric": TEXT}

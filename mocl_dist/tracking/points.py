@@ -1,4 +1,4 @@
-"""What is tracked. Every series comes in the order of its steps, and from its first."""
+"""The points that trackers are sent. Each series starts at its first step, and comes in order."""
 
 import math
 import re
@@ -11,7 +11,8 @@ from typing import Any
 import pyarrow as pa
 
 Row = Mapping[str, Any]
-_NOT_PARAMETERS = {"trial", "value", "winner", "epochs", "seconds"}  # of the `trials` table
+# The columns of the `trials` table that are not parameters.
+_NOT_PARAMETERS = {"trial", "value", "winner", "epochs", "seconds"}
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ def epoch_points(stage: str, task: str, seed: int, lr: float, epochs: Iterable[R
 
 
 def table_points(tables: Mapping[str, pa.Table]) -> Iterator[Point]:
-    """The epochs of every stage, whoever trained it, and the trials."""
+    """Yields points for the trials, and for every stage's epochs, even if another sweep trained it."""
     trials = tables["trials"].to_pylist()
     tried = {(row["study"], row["trial"], row["task"]): row["lr"] for row in trials}
     stored = {row["stage"]: row["lr"] for row in tables["stages"].to_pylist()}
@@ -42,7 +43,7 @@ def table_points(tables: Mapping[str, pa.Table]) -> Iterator[Point]:
 
 
 def score_points(headline: Iterable[Row]) -> Iterator[Point]:
-    """Of the lines whose runs have all finished."""
+    """Yields a point for each line of the headline scores whose runs have all finished."""
     for line in headline:
         if line["mean"] is not None:
             series = "/".join(["scores", *(_plain(line[name]) for name in ("method", "config", "router"))])
@@ -59,7 +60,7 @@ def _trial_points(rows: Iterable[Row]) -> Iterator[Point]:
             (f"{_plain(row['task'])}/{name}", row[name]) for name in row.keys() - _NOT_PARAMETERS
         )
     for study, trials in studies.items():
-        # A trial waits for those before it: TensorBoard takes a step back for a restart, and drops points.
+        # Trials go in order, since TensorBoard reads a lower step as a restart, and drops points.
         for number in takewhile(trials.__contains__, count()):
             yield Point(f"trials/{_plain(study)}", number, _numbers(trials[number]))
 
@@ -70,5 +71,8 @@ def _numbers(values: Row) -> dict[str, float]:
 
 
 def _plain(name: str) -> str:
-    """Usable as a folder's name, and within MLflow's 250 characters. A study's digest is at the end."""
+    """Makes a name safe for a folder, and short enough for MLflow's limit of 250 characters.
+
+    It keeps the end of the name, where a study's digest is.
+    """
     return re.sub(r"[^\w-]+", "_", name)[-60:].strip("_") or "_"

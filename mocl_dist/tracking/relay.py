@@ -18,10 +18,11 @@ from mocl_dist.tracking.trackers import TRACKERS, Sweep, Tracker
 
 log = logging.getLogger(__name__)
 
-FORMAT = 1  # of NAME.json
+FORMAT = 1  # the version of NAME.json
 SEND_SECONDS, RETRY_SECONDS = 2, 30
 BATCH = 250  # points
-PATIENCE_SECONDS = {"finished": 60, "failed": 60, "interrupted": 1}  # for the last points
+# How long to wait for the last points to be sent, by how the sweep ended.
+PATIENCE_SECONDS = {"finished": 60, "failed": 60, "interrupted": 1}
 
 
 class Tracking:
@@ -29,7 +30,7 @@ class Tracking:
         self.relays = [_Relay(name, sweep) for name in dict.fromkeys(names)]
 
     def send(self, points: Iterable[Point]) -> None:
-        """Returns at once. Points that went before are left out."""
+        """Queues the points and returns at once. Points that were sent before are skipped."""
         batch = list(points) if self.relays else []
         for relay in self.relays:
             relay.inbox.put(batch)
@@ -92,7 +93,7 @@ class _Relay(threading.Thread):
                 raise
 
     def _remember(self, tracker: Tracker, sent: dict[str, int]) -> None:
-        if self.given_up:  # the file may be a later invocation's by now
+        if self.given_up:  # a later invocation may own the file by now
             return
         ledger = {"format": FORMAT, "run": tracker.run, "sent": sent}
         self.sweep.folder.write(f"{self.name}.json", json.dumps(ledger).encode())

@@ -20,12 +20,12 @@ FINISH_SECONDS = 20
 @dataclass(frozen=True)
 class Sweep:
     name: str
-    folder: Folder  # for what tracking keeps
-    fields: dict[str, Any]  # of its file
+    folder: Folder  # where tracking keeps its files
+    fields: dict[str, Any]  # the fields of the sweep file
 
     @property
     def settings(self) -> dict[str, Any]:
-        """By dotted name, so that a tracker can compare runs by them. No URI keeps its credentials."""
+        """The sweep's settings by dotted name, for comparing runs. Credentials are removed from URIs."""
 
         def flat(path: str, value: Any) -> dict[str, Any]:
             if not isinstance(value, dict):
@@ -42,7 +42,7 @@ class Sweep:
 
 
 class Tracker(Protocol):
-    run: str | None  # the tracker's own id for the sweep, with which a resumed one goes on
+    run: str | None  # the tracker's own id for the sweep, under which a resumed sweep continues
 
     def send(self, points: Sequence[Point]) -> None: ...
 
@@ -50,7 +50,7 @@ class Tracker(Protocol):
 
 
 class TensorBoard:
-    """A folder for each series, so that the stages' curves share a chart."""
+    """Writes a folder for each series, so that the stages' curves share a chart."""
 
     def __init__(self, sweep: Sweep, run: str | None) -> None:
         self.folder, self.run = sweep.folder.child("tensorboard"), run
@@ -84,7 +84,7 @@ class MLflow:
         self.run: Any = run if run and self._reopened(run) else self._create_run(sweep)
 
     def _reopened(self, run: str) -> bool:
-        """False if it was deleted, or this is another server."""
+        """Reopens a run. Returns False if it was deleted, or if this is another server."""
         from mlflow.exceptions import MlflowException
 
         try:
