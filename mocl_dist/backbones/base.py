@@ -1,4 +1,4 @@
-"""What the rest of the package may ask of a frozen model."""
+"""The interface of a frozen model, as the rest of the package sees it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,9 +16,9 @@ Head = dict[str, Tensor]  # an encoder's linear layer, in fp32; empty for a mode
 
 @dataclass(frozen=True)
 class Readout:
-    """The classes to choose among."""
+    """The classes of a task: their label tokens, or the head that scores them."""
 
-    label_tokens: tuple[tuple[int, ...], ...]  # for each class, with the end token
+    label_tokens: tuple[tuple[int, ...], ...]  # each class's tokens, including the end token
     head: Head
 
 
@@ -29,10 +29,11 @@ class Choices:
 
 
 class Backbone(Protocol):
-    """Batching, padding, precision and memory are its own business, and change no result beyond rounding.
+    """A frozen model that runs with a composition of modules.
 
-    Tensors that it is given are fp32 on `device`. Those that it returns are too, except `Choices`
-    and embeddings, which are on the CPU.
+    It handles batching, padding, precision and memory itself, and these change no result beyond rounding.
+    Tensors that it is given are fp32 on `device`. Those that it returns are too, except `Choices` and
+    embeddings, which are on the CPU.
     """
 
     geometry: Geometry
@@ -41,17 +42,23 @@ class Backbone(Protocol):
 
     @property
     def memory_setting(self) -> str:
-        """The rung of the memory ladder in use."""
+        """The name of the memory setting in use, from `memory.LADDER`."""
 
     @property
     def graph_check(self) -> str | None:
-        """None until a CUDA graph is compared with the plain step; "" if they matched; else what failed."""
+        """The result of comparing a CUDA graph with the same step run without one.
+
+        It is None before any comparison, "" if they matched, and otherwise a message that says what failed.
+        """
 
     def new_head(self, classes: int, generator: torch.Generator) -> Head:
-        """On the CPU."""
+        """Creates a classification head on the CPU. It is empty for a model that answers in tokens."""
 
     def embed(self, rows: Tokens) -> Tensor:
-        """[rows, width]: the mean of the encoder's last layer over real tokens, with no module or dropout."""
+        """Embeds each row as the mean of the encoder's last layer over its real tokens.
+
+        The result is [rows, width]. No module or dropout is applied.
+        """
 
     def loss(
         self,
@@ -71,20 +78,23 @@ class Backbone(Protocol):
     def choose(
         self, rows: Tokens, composition: Composition, readout: Readout, likelihood: bool = False
     ) -> Choices:
-        """The best class for any number of rows, in their order.
+        """Chooses the best class for each of any number of rows, and keeps their order.
 
-        A model that answers in tokens decodes greedily within the label set. With `likelihood`, it takes
-        the label whose tokens, end token included, are together the most probable over the whole vocabulary.
+        A model that answers in tokens decodes greedily within the label set. With `likelihood`, it takes the
+        label whose tokens, end token included, are together the most probable over the whole vocabulary.
         """
 
     def generate(self, rows: Tokens, composition: Composition, steps: int) -> tuple[list[list[int]], Tensor]:
-        """The free greedy output up to the end token, and that output's probability, [rows] on the CPU."""
+        """Decodes greedily over the whole vocabulary, for at most `steps` tokens.
+
+        Returns each row's tokens before the end token, and the outputs' probabilities, [rows] on the CPU.
+        """
 
     def step_down(self) -> None:
-        """To a leaner memory setting, after running out of memory. Raises TooLargeError if there is none."""
+        """Moves to the next leaner memory setting, or raises TooLargeError if there is none."""
 
     def use_setting(self, name: str | None) -> None:
-        """A memory setting used before, or the fastest. Weights that were offloaded stay so."""
+        """Switches to the named memory setting, or the fastest. Offloaded weights stay offloaded."""
 
     def take_peak_memory(self) -> int:
-        """Bytes since the last call: reserved on a GPU, or resident on a CPU."""
+        """The peak memory in bytes since the last call: reserved on a GPU, or resident on a CPU."""

@@ -1,4 +1,4 @@
-"""Answers from a model that reads tokens into a key/value cache: within the labels, or free."""
+"""Decoding with a key/value cache, either constrained to a task's labels or unconstrained."""
 
 import copy
 from abc import abstractmethod
@@ -17,7 +17,7 @@ Label = tuple[int, ...]
 
 
 class Decoding(Protocol):
-    """Some rows, part of the way through their answers. `copy.copy` gives one that goes on by itself."""
+    """The state of some rows during decoding. `copy.copy` gives an independent copy."""
 
     def __len__(self) -> int: ...
 
@@ -31,14 +31,14 @@ class Decoding(Protocol):
 
 
 class AnswersInTokens(Network):
-    """A network that writes its answer. It only has to `start`: choosing and generating are shared."""
+    """A network that generates its answer. A subclass defines `start`, and inherits the decoding."""
 
     generates = True
     end_tokens: list[int]
 
     @abstractmethod
     def start(self, ids: Tensor, mask: Tensor, composition: Composition) -> Decoding:
-        """The rows, just before the first token of their answers."""
+        """Returns the rows' decoding state just before the first token of their answers."""
 
     def chooser(self, readout: Readout, device: torch.device, likelihood: bool) -> Chooser:
         labels = _labels(readout.label_tokens, device)
@@ -63,11 +63,12 @@ class Labels:
         # Tokens that all labels begin with are read with the prompt.
         self._shared = next((n for n, column in enumerate(columns) if len({*column}) > 1), 0)
         self._stem = self._tensor(labels[0][: self._shared])
-        self._classes = self._tensor([filled.index(label) for label in distinct])  # of twins, the first
+        # identical labels map to the first of their classes
+        self._classes = self._tensor([filled.index(label) for label in distinct])
         self._columns = [self._distinct_tokens(column) for column in columns[self._shared :]]
 
     def choose_greedily(self, decoding: Decoding) -> tuple[Tensor, Tensor]:
-        """Each row takes its likeliest token among those of the labels that are still open to it."""
+        """Decodes greedily, allowing only tokens that continue a label that the row still matches."""
         rows = torch.arange(len(decoding), device=self._device)
         still_open = torch.ones(len(rows), len(self._classes), dtype=torch.bool, device=self._device)
         confidence, unread = torch.ones(len(rows), device=self._device), self._stem.expand(len(rows), -1)
@@ -76,7 +77,7 @@ class Labels:
             allowed = allowed.index_add_(1, token_of_label, still_open[rows].float()) > 0
             decisive = (
                 len(tokens) == len(self._classes) > 1
-            )  # the usual case, which never waits for the device
+            )  # In the usual case one token tells all labels apart, and nothing waits for the device.
             if not decisive and not (allowed.sum(1) > 1).any():  # no row has a choice, so no pass is needed
                 unread = torch.cat([unread, tokens[allowed.int().argmax(1), None]], 1)
                 continue
@@ -91,7 +92,7 @@ class Labels:
         return self._classes[still_open.int().argmax(1)], confidence
 
     def choose_likeliest(self, decoding: Decoding) -> tuple[Tensor, Tensor]:
-        """The prompt is read once, and each label goes on from a copy of its cache."""
+        """Chooses the likeliest label. The prompt is read once, and its cache is copied for each label."""
         first = decoding.read(self._stem.expand(len(decoding), -1))[:, 0].log_softmax(-1)
         scores = []
         for label in self._labels:
@@ -104,7 +105,10 @@ class Labels:
         return best_class(torch.stack(scores, 1))
 
     def _distinct_tokens(self, column: Sequence[int]) -> tuple[Tensor, Tensor]:
-        """Also each label's place among them. `torch.unique` waits for a GPU, and fails on `meta`."""
+        """Returns the distinct tokens at one position of the labels, and each label's index among them.
+
+        `torch.unique` is avoided because it waits for a GPU, and fails on the `meta` device.
+        """
         tokens = sorted(set(column))
         places = {token: place for place, token in enumerate(tokens)}
         return self._tensor(tokens), self._tensor([places[token] for token in column])
@@ -113,11 +117,11 @@ class Labels:
         return torch.tensor(numbers, dtype=torch.long, device=self._device)
 
 
-_labels = lru_cache(maxsize=64)(Labels)  # a validation set is scored in many calls
+_labels = lru_cache(maxsize=64)(Labels)  # cached because a validation set is scored in many calls
 
 
 def generate(decoding: Decoding, end_tokens: Tensor, steps: int) -> tuple[Tensor, Tensor]:
-    """As `Network.generate`. A row that has ended leaves the batch."""
+    """Decodes greedily, as `Network.generate` describes. A row leaves the batch once it has ended."""
     rows = torch.arange(len(decoding), device=end_tokens.device)
     outputs, probability = rows.new_full((len(rows), steps), -1), torch.ones(len(rows), device=rows.device)
     chosen = outputs[:, :0]

@@ -1,4 +1,4 @@
-"""The one implementation of `Backbone`: a network, an engine, and a place on the memory ladder."""
+"""The one implementation of `Backbone`: a network, an engine and the current memory setting."""
 
 import gc
 import logging
@@ -37,8 +37,8 @@ class FrozenBackbone:
             self._graphs = Graphs(RECORDERS[device.type](device), dropout_generator(device))
         self._engine = new_engine(engine, network, device)
         self._settings = memory.ladder(first_setting, self._graphs is not None, self._engine.can_offload)
-        self._ladder = self._settings  # from the rung in use down
-        self._call: Callable[..., Any] | None = None  # the network as placed for the rung in use
+        self._ladder = self._settings  # the setting in use, followed by the leaner ones
+        self._call: Callable[..., Any] | None = None  # the network, once placed for the setting in use
         self._retry_on_oom(lambda: None)
         logger.info("Backbone on %s, engine %s, memory setting %s", device, engine, self.memory_setting)
 
@@ -62,7 +62,8 @@ class FrozenBackbone:
             raise self._too_large()
         logger.warning("Out of memory with %s; stepping down to %s", left.name, lower[0].name)
         self._move_to(lower)
-        self._retry_on_oom(lambda: None)  # now, since it may be the caller's own tensors that need the room
+        # Apply the setting at once, because it may be the caller's own tensors that need the room.
+        self._retry_on_oom(lambda: None)
 
     def use_setting(self, name: str | None) -> None:
         ladder = self._settings[[setting.name for setting in self._settings].index(name) if name else 0 :]
@@ -79,13 +80,13 @@ class FrozenBackbone:
     ) -> Tensor:
         self.between_batches()
         graphs = self._graphs if torch.is_grad_enabled() else None
-        # Shapes decide which dropout is drawn, so they stay the same on the rungs without graphs.
+        # The dropout masks depend on the shapes, so memory settings without graphs use the same shapes.
         few_shapes = graphs is not None
         if self.network.generates and isinstance(targets, Tensor):
             targets = answers_of(targets.tolist(), readout.label_tokens, few_shapes)
         batch = self.network.batch(rows, targets, few_shapes)
         layout, tensors = Layout.flatten(batch, replace(composition, training=dropout), readout.head)
-        step = partial(loss_and_gradients, self.network.loss, layout)  # the backward pass runs in there
+        step = partial(loss_and_gradients, self.network.loss, layout)  # this also runs the backward pass
 
         def attempt() -> tuple[Tensor, ...]:
             self._set_dropout(dropout)
@@ -125,7 +126,10 @@ class FrozenBackbone:
     def _score(
         self, work: Callable, rows: Tokens, composition: Composition, results: list[Tensor], steps: int = 0
     ) -> list[Tensor]:
-        """Fills `results` with what `work(ids, mask, composition)` gives. Rows grow by `steps` tokens."""
+        """Runs `work(ids, mask, composition)` on the rows in batches, and writes into `results`.
+
+        `steps` is the number of tokens that generation may add to each row.
+        """
 
         def attempt() -> list[Tensor]:
             self._set_dropout(False)
@@ -153,7 +157,7 @@ class FrozenBackbone:
             self.network.train(on)
 
     def _retry_on_oom(self, attempt: Callable[[], Result]) -> Result:
-        """The result on the highest rung that has room for it. A retry draws the same dropout."""
+        """Runs `attempt`, and retries with a leaner setting and the same dropout if memory runs out."""
         generator = dropout_generator(self.device)
         state = generator.get_state()
         while True:

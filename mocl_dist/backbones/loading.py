@@ -1,4 +1,4 @@
-"""From a model's identity to a backbone that is ready to work."""
+"""Loads a backbone from a model's identity."""
 
 import torch
 
@@ -21,7 +21,7 @@ DTYPES = {"bf16": torch.bfloat16, "fp32": torch.float32}
 def load_backbone(
     model: ModelId, device: str, engine: str = "torch", limit_gib: float | None = None, gpu_share: float = 1.0
 ) -> Backbone:
-    """`limit_gib` and `gpu_share` cap the whole process's GPU memory. A CPU has no cap."""
+    """Loads the model onto a device. `limit_gib` and `gpu_share` cap the whole process's GPU memory."""
     place = open_device(device, limit_gib, gpu_share)
     return FrozenBackbone(load_network(model), place, engine)
 
@@ -40,7 +40,7 @@ def open_device(device: str, limit_gib: float | None = None, gpu_share: float = 
 
 
 def load_network(model: ModelId) -> Network:
-    """On the CPU."""
+    """Loads the model's network on the CPU."""
     files = fetch_files(model)
     source = load_model(files, DTYPES[model.precision], pooled=model.pooling == "pooler")
     if model.pooling:
@@ -52,7 +52,10 @@ def load_network(model: ModelId) -> Network:
 
 
 def _end_tokens(model: ModelId, files: ModelFiles) -> list[int]:
-    """Training ends answers with the tokenizer's. A chat model may have been taught others."""
+    """The tokens that end an answer: the tokenizer's, used in training, and any that the model names.
+
+    A chat model may have been trained to end with other tokens than the tokenizer's.
+    """
     named = [load_tokenizer(model).eos_token_id, files.config.get("eos_token_id")]
     if (files.folder / "generation_config.json").is_file():
         named.append(files.read_json("generation_config.json").get("eos_token_id"))

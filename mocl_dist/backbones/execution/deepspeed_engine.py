@@ -1,7 +1,7 @@
-"""DeepSpeed, in a world of one process: ZeRO stage 0 while the weights fit, and ZeRO-3 to offload them.
+"""A one-process DeepSpeed engine: ZeRO stage 0 while the weights fit, and ZeRO-3 to offload them.
 
-It manages the frozen weights and nothing else. Modules, heads and the optimizer stay outside, so it
-neither clips their gradients nor casts them to bf16, and one engine serves every stage.
+It manages the frozen weights and nothing else. Modules, heads and the optimizer stay outside, so it neither
+clips their gradients nor casts them to bf16, and one engine serves every stage.
 """
 
 import io
@@ -17,7 +17,7 @@ from mocl_dist.errors import InputError
 
 OFFLOAD = {
     "stage": 3,
-    # Hold no more than the layer at work. Passes differ too much for a recorded order to help fetch ahead.
+    # Keep only the running layer on the device. Passes differ too much for prefetching to help.
     "stage3_prefetch_bucket_size": 0,
     "stage3_max_live_parameters": 0,
     "stage3_max_reuse_distance": 0,
@@ -46,13 +46,15 @@ class DeepSpeedEngine:
             "zero_optimization": {"stage": 0},
         }
         if offload:
-            # Norms stay: they are tiny, and a recomputed layer reads them after ZeRO-3 would let them go.
+            # Layer norms stay on the device: they are tiny, and a recomputed layer reads them after ZeRO-3
+            # would have released them.
             small = {"stage3_param_persistence_threshold": self._network.geometry.width}
             pinned = {"offload_param": {"device": "cpu", "pin_memory": self._device.type == "cuda"}}
             config["zero_optimization"] = OFFLOAD | small | pinned
             self._network.cpu()
             torch.cuda.empty_cache()
-            # One tensor at a time. `initialize` alone would first move the whole model to the device.
+            # This moves one tensor at a time. `initialize` alone would first move the whole model to the
+            # device.
             self._deepspeed.zero.Init(
                 module=self._network, config_dict_or_path=config, dtype=self._network.dtype
             )
@@ -62,7 +64,7 @@ class DeepSpeedEngine:
 
 
 def _start_deepspeed(device: torch.device) -> Any:
-    """With nothing to compile and no port to agree on, so that any number can share a machine."""
+    """Sets DeepSpeed up without compiling or a fixed port, so that many workers can share a machine."""
     os.environ.update(RANK="0", WORLD_SIZE="1", LOCAL_RANK=str(device.index or 0), DS_ACCELERATOR=device.type)
     os.environ.update(GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo")
     # NCCL starts even for one rank, and a site's own network plugin would fail it there.
@@ -75,7 +77,7 @@ def _start_deepspeed(device: torch.device) -> Any:
     if deepspeed.get_accelerator().device_name() != device.type:
         raise InputError(f"engine: this process has set DeepSpeed up for a device other than {device.type}")
     deepspeed.utils.logger.setLevel("WARNING")
-    if device.type == "cpu":  # minutes of compiling, for several ranks
+    if device.type == "cpu":  # this op takes minutes to compile, and only helps several ranks
         deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
     if not torch.distributed.is_initialized():
         backend = "nccl" if device.type == "cuda" else "gloo"

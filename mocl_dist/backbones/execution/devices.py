@@ -20,16 +20,17 @@ def dropout_generator(device: torch.device) -> torch.Generator:
 
 
 def limit_cached_kernels() -> None:
-    """On a CPU, oneDNN and PyTorch each keep 1,024 kernels. bf16 needs new ones for each shape, so gigabytes.
+    """Limits the CPU kernel caches of oneDNN and PyTorch, which each hold 1,024 kernels by default.
 
-    Both read their limit when they first build one.
+    bf16 needs new kernels for each shape, so the caches would take gigabytes. Both libraries read their limit
+    when they build their first kernel.
     """
     for limit in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
         os.environ.setdefault(limit, str(CACHED_KERNELS))
 
 
 def use_only_built_kernels() -> None:
-    """PyTorch sends some products to Triton, which needs a compiler and Python's headers on every node.
+    """Stops PyTorch from using Triton, which needs a compiler and Python's headers on every node.
 
     TORCH_DISABLE_NATIVE_JIT would come too late in a process that has already imported PyTorch.
     """
@@ -39,7 +40,10 @@ def use_only_built_kernels() -> None:
 
 
 def attention_kernels(device: torch.device) -> AbstractContextManager:
-    """The same kernel on every card. cuDNN's would plan anew for each shape, and tight batches have many."""
+    """Selects the same attention kernel on every GPU.
+
+    cuDNN's kernel is left out because it plans again for each shape, and tightly padded batches have many.
+    """
     if device.type == "cuda":
         return sdpa_kernel([SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
     return nullcontext()
@@ -53,25 +57,27 @@ class CudaRecorder:
         self._generator = dropout_generator(device)
 
     def warm_up(self, step: Step, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
-        torch.cuda.empty_cache()  # of earlier graphs, and of other streams: this one could use neither
+        # Release the memory cached by earlier graphs and other streams, which this stream cannot use.
+        torch.cuda.empty_cache()
         with self._on_stream():
             return step(*inputs)
 
     def capture(self, step: Step, inputs: Sequence[Tensor]) -> Replay:
-        if not self._replays:  # a pool ends with its last graph
+        if not self._replays:  # a memory pool is freed with its last graph
             self._pool = torch.cuda.graph_pool_handle()
         graph, before = torch.cuda.CUDAGraph(), self._generator.clone_state()
         try:
             # Other threads, such as NCCL's watchdog, may call CUDA meanwhile.
             capturing = torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local")
             with self._on_stream(), capturing, ExitStack() as at_the_end:
-                # PyTorch then refuses a wait before CUDA sees it. A capture that CUDA fails leaks its pool.
+                # In this mode PyTorch refuses a synchronization before CUDA sees it. That matters because a
+                # capture that fails inside CUDA leaks its memory pool.
                 at_the_end.callback(torch.cuda.set_sync_debug_mode, torch.cuda.get_sync_debug_mode())
                 torch.cuda.set_sync_debug_mode("error")
                 outputs = step(*inputs)
         except RuntimeError as error:
             self._generator.graphsafe_set_state(before)  # the old state may be stuck in capture mode
-            if is_out_of_memory(error):  # the memory ladder has the remedy
+            if is_out_of_memory(error):  # the caller retries with a leaner memory setting
                 raise
             raise GraphError(f"a step could not be captured: {error}") from error
 
@@ -83,7 +89,10 @@ class CudaRecorder:
         return replay
 
     def _on_stream(self) -> ExitStack:
-        """It restores the current stream, and lets this one finish, even when a capture fails."""
+        """A context that runs on the recorder's stream.
+
+        On exit it lets that stream finish and restores the previous one, even when a capture fails.
+        """
         self._stream.wait_stream(torch.cuda.current_stream())
         stack = ExitStack()
         stack.enter_context(torch.cuda.stream(self._stream))
@@ -91,7 +100,7 @@ class CudaRecorder:
         return stack
 
 
-RECORDERS: dict[str, Callable[[torch.device], Recorder]] = {"cuda": CudaRecorder}  # by a device's type
+RECORDERS: dict[str, Callable[[torch.device], Recorder]] = {"cuda": CudaRecorder}  # by device type
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""What places a network's weights and runs its passes."""
+"""Engines, which put a network's weights on the device and run its passes."""
 
 from collections.abc import Callable
 from typing import Any, Protocol

@@ -15,7 +15,7 @@ from torch.autograd.function import once_differentiable
 
 @dataclass(frozen=True)
 class Layout:
-    """All that is needed, besides their tensors, to rebuild a step's arguments. It is hashable."""
+    """The structure of a step's arguments without their tensors. It is hashable, and can rebuild them."""
 
     structure: Any
     trainable: tuple[bool, ...]
@@ -24,7 +24,7 @@ class Layout:
     def flatten(cls, *arguments: Any) -> tuple[Self, list[Tensor]]:
         tensors: list[Tensor] = []
         structure = _without_tensors(arguments, tensors)
-        hash(structure)  # so that what could not name a graph fails on a CPU too
+        hash(structure)  # a graph's key must be hashable, and this makes the mistake show on a CPU too
         trainable = tuple(tensor.requires_grad and torch.is_grad_enabled() for tensor in tensors)
         return cls(structure, trainable), tensors
 
@@ -68,7 +68,7 @@ def _with_tensors(structure: Any, tensors: Iterator[Tensor]) -> Any:
 
 
 def loss_and_gradients(loss: Callable[..., Tensor], layout: Layout, *tensors: Tensor) -> tuple[Tensor, ...]:
-    """The loss, then the gradient of each trainable tensor. It is empty where the loss never used one."""
+    """Returns the loss, then each trainable tensor's gradient, which is empty if the loss ignores it."""
     pairs = zip(tensors, layout.trainable, strict=True)
     leaves = [tensor.detach().requires_grad_(wanted) for tensor, wanted in pairs]
     value = loss(*layout.rebuild(leaves))
@@ -82,13 +82,13 @@ def loss_and_gradients(loss: Callable[..., Tensor], layout: Layout, *tensors: Te
 
 
 def with_gradients(value: Tensor, gradients: Sequence[Tensor], tensors: Sequence[Tensor]) -> Tensor:
-    """The results of `loss_and_gradients` as a loss whose `backward` reaches the tensors that it used."""
+    """Turns the results of `loss_and_gradients` into a loss whose `backward` passes the gradients on."""
     used = [place for place, gradient in enumerate(gradients) if gradient.numel()]
     return KnownGradients.apply(value, [gradients[n] for n in used], *(tensors[n] for n in used))
 
 
 class KnownGradients(torch.autograd.Function):
-    """`apply(value, gradients, *tensors)` is `value`, with those gradients for those tensors."""
+    """`apply(value, gradients, *tensors)` returns `value`, and backpropagates the given gradients."""
 
     @staticmethod
     def forward(ctx: Any, value: Tensor, gradients: Sequence[Tensor], *tensors: Tensor) -> Tensor:

@@ -11,18 +11,20 @@ from torch import Tensor
 logger = logging.getLogger(__name__)
 
 Step = Callable[..., tuple[Tensor, ...]]
-Replay = Callable[[], tuple[Tensor, ...]]  # gives the same tensors every time, overwritten
+Replay = Callable[[], tuple[Tensor, ...]]  # every call overwrites and returns the same tensors
 CAPACITY = 512
-TOLERANCE = 0.05  # of a tensor's norm. A GPU sums bf16 gradients in no fixed order; other dropout gives more
+# The largest difference allowed between a replay and the plain step, relative to a tensor's norm. A GPU sums
+# bf16 gradients in no fixed order. A different dropout mask would exceed this.
+TOLERANCE = 0.05
 
 
 class GraphError(Exception):
-    """A step that runs could not be captured, or its replay is wrong."""
+    """A step could not be captured as a CUDA graph, or its replay gave the wrong result."""
 
 
 class Recorder(Protocol):
     def warm_up(self, step: Step, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
-        """The plain step. Libraries set themselves up on first use, which a capture cannot hold."""
+        """Runs the step without a graph, because libraries' set-up on first use cannot be captured."""
 
     def capture(self, step: Step, inputs: Sequence[Tensor]) -> Replay: ...
 
@@ -35,22 +37,23 @@ class Graphs:
     """
 
     def __init__(self, recorder: Recorder, generator: torch.Generator) -> None:
-        self.check: str | None = None  # as `Backbone.graph_check`
+        self.check: str | None = None  # see `Backbone.graph_check`
         self._recorder, self._generator = recorder, generator
         self._graphs: dict[Hashable, tuple[list[Tensor], Replay]] = {}
         self._checked: set[Hashable] = set()
         self._buffers: WeakValueDictionary[Hashable, Tensor] = WeakValueDictionary()
 
     def clear(self) -> None:
-        """All or none: destroying one frees its stream's cuBLAS workspace, which the others write to."""
+        """Drops all graphs. Dropping just one would free the cuBLAS workspace that the others write to."""
         self._graphs.clear()
 
     def run(
         self, kind: Hashable, name: Hashable, step: Step, tensors: Sequence[Tensor]
     ) -> tuple[Tensor, ...]:
-        """`step(*tensors)`. Steps of one name must do the same work on tensors of the same shapes.
+        """Runs `step(*tensors)` as a graph, which is captured on first use.
 
-        Each kind of step is checked at least once.
+        Steps of one name must do the same work on tensors of the same shapes. Each kind of step is compared
+        with its plain run at least once.
         """
         if self.check:
             return step(*tensors)
@@ -84,7 +87,7 @@ class Graphs:
             self._generator.set_state(state)  # dropout must not depend on which graphs exist
 
     def _in_buffers(self, role: str, tensors: Sequence[Tensor]) -> list[Tensor]:
-        """Or each graph would hold its own copy of the modules and of their gradients."""
+        """Copies tensors into shared buffers, so that graphs do not each hold the modules and gradients."""
         buffers = []
         for place, tensor in enumerate(tensors):
             slot = (role, place, tensor.shape, tensor.dtype)
@@ -97,7 +100,8 @@ class Graphs:
 def _compare(replayed: Sequence[Tensor], plain: Sequence[Tensor]) -> None:
     for place, (ours, theirs) in enumerate(zip(replayed, plain, strict=True)):
         difference, size = float((ours - theirs).norm()), float(theirs.norm())
-        if theirs.isfinite().all() and not difference <= TOLERANCE * size:  # divergence is no graph's fault
+        # A loss that has diverged is not the graph's fault.
+        if theirs.isfinite().all() and not difference <= TOLERANCE * size:
             raise GraphError(
                 f"a replay's {'gradient' if place else 'loss'} is {difference:.3g} away from the plain "
                 f"step's, whose size is {size:.3g}"

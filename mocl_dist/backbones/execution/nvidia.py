@@ -14,7 +14,7 @@ STUB_LIBRARY, NO_DEVICE = 34, 100
 
 
 def count_nvidia_gpus() -> int:
-    """Those that CUDA_VISIBLE_DEVICES leaves visible. It spares the seconds of importing PyTorch."""
+    """Counts the GPUs that CUDA_VISIBLE_DEVICES leaves visible, without the slow import of PyTorch."""
     if os.getenv("CUDA_VISIBLE_DEVICES") == "":  # this must choose the CPU even if the driver is broken
         return 0
     try:
@@ -34,7 +34,7 @@ def cuda_problem() -> str | None:
     import torch
 
     try:
-        torch.cuda.init()  # `is_available` would keep the reason to itself
+        torch.cuda.init()  # unlike `is_available`, this says why it failed
     except (RuntimeError, AssertionError) as error:
         problem = f"PyTorch {torch.__version__} cannot use a GPU on {socket.gethostname()}"
         if not torch.backends.cuda.is_built():

@@ -32,12 +32,13 @@ ATTENTION = "mocl_dist"  # our functions' name in Transformers' registries
 class Pass:
     composition: Composition
     recompute: bool = False
-    packed: Batch | None = None  # the model sees each of its tokens as a row; only attention sees its rows
-    pick: Callable[[Tensor], Tensor] = lambda hidden: hidden  # the states that need logits
-    tokens: Tensor | None = None  # those that need logits; None for the whole vocabulary
+    # A packed batch. The model sees each token as a row of its own, and only attention sees the real rows.
+    packed: Batch | None = None
+    pick: Callable[[Tensor], Tensor] = lambda hidden: hidden  # selects the hidden states that need logits
+    tokens: Tensor | None = None  # the token ids that need logits; None for the whole vocabulary
 
     def __post_init__(self) -> None:
-        # Not on first use: a layer that is recomputed must do the same work both times.
+        # Computed now and not lazily, because a recomputed layer must do the same work both times.
         self.updates = self.composition.take(self.packing.rows) if self.packing else self.composition
 
     def run(self, forward: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
@@ -56,7 +57,7 @@ _PASS: ContextVar[Pass] = ContextVar("mocl_dist_pass")
 
 
 def open_attention(model: Any) -> bool:
-    """Makes the model's attention ours, and says whether it allowed that."""
+    """Switches the model to our attention function, and returns whether the model allowed it."""
     model.set_attn_implementation(ATTENTION)
     return is_open(model)
 
@@ -66,7 +67,7 @@ def is_open(model: Any) -> bool:
 
 
 def adapt(model: Any) -> Geometry:
-    """From here on, the model must be called through `Pass.run`."""
+    """Installs the hooks that apply modules. The model must then be called through `Pass.run`."""
     blocks = find_blocks(model)
     geometry = geometry_of(blocks)
     for number, block in enumerate(blocks):
@@ -84,7 +85,8 @@ def adapt(model: Any) -> Geometry:
 
 
 def _hook_projections(block: Block, number: int, geometry: Geometry) -> None:
-    # DeBERTa projects its table of positions too, after the tokens. That table is the same for every row.
+    # Only a projection's first call in a block gets an update. DeBERTa calls it again on its table of
+    # positions, which is the same for every row.
     waiting: set[tuple[str, ...]] = set()
 
     def add_updates(names: tuple[str, ...], _: nn.Module, inputs: tuple[Tensor], output: Tensor) -> Tensor:
@@ -114,7 +116,10 @@ def _attend(
     mask: Tensor,
     **options: Any,
 ) -> tuple[Tensor, None]:
-    """The three are [rows, heads, tokens, size], with fewer heads for grouped keys and values."""
+    """Runs the model's attention with the layer's prefix before the keys and values.
+
+    The query, key and value are [rows, heads, tokens, size]. Grouped keys and values have fewer heads.
+    """
     current = _PASS.get()
     if packing := current.packing:
         query, key, value = (_unpack(packing, states) for states in (query, key, value))
@@ -138,7 +143,10 @@ def _put_before(prefix: Tensor, states: Tensor) -> Tensor:
 
 
 def _mask(**options: Any) -> Tensor:
-    """The model's own pattern, causal or windowed. It is never left out, which would wait for the device."""
+    """Builds the model's own attention mask, such as a causal or sliding-window one.
+
+    It is always built, because checking whether it can be skipped would wait for the device.
+    """
     if batch := _PASS.get().packed:
         rows, tokens = batch.mask.shape
         options |= {"batch_size": rows, "q_length": tokens, "kv_length": tokens, "attention_mask": batch.mask}
@@ -155,9 +163,12 @@ def _run_layer(forward: Callable[..., Any], *arguments: Any, **options: Any) -> 
 
 
 def _logits(output: nn.Linear, hidden: Tensor) -> Tensor:
-    """In place of the output layer's `forward`, so that whatever the model does to logits still follows."""
+    """Computes only the logits that the pass needs.
+
+    It replaces the output layer's `forward`, so whatever the model does to its logits still applies.
+    """
     current = _PASS.get()
-    hidden = current.pick(hidden).contiguous()  # or the weights would be read once for each row
+    hidden = current.pick(hidden).contiguous()  # otherwise the weights are read once for each row
     if current.tokens is None:
         return F.linear(hidden, output.weight, output.bias)
     bias = None if output.bias is None else output.bias[current.tokens].float()

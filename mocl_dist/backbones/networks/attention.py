@@ -52,12 +52,12 @@ def layer_prefix(composition: Composition, layer: int, dtype: torch.dtype) -> La
 
 
 def padding_bias(mask: Tensor, dtype: torch.dtype) -> Tensor:
-    """[rows, 1, 1, tokens], to add to attention scores."""
+    """The bias that hides padding when it is added to attention scores, [rows, 1, 1, tokens]."""
     return torch.zeros_like(mask, dtype=dtype).masked_fill_(~mask, -torch.inf)[:, None, None]
 
 
 class SelfAttention(nn.Module):
-    """All that lies between a block's fused projection and its output projection. It has no weights."""
+    """The part of self-attention between the fused projection and the output one. It has no weights."""
 
     def __init__(self, number: int, heads: int, scale: float | None, dropout: float) -> None:
         super().__init__()
@@ -83,7 +83,7 @@ class SelfAttention(nn.Module):
     def _row_by_row(
         self, parts: list[Tensor], lengths: list[int], stack: StackInputs, prefix: LayerPrefix | None
     ) -> Tensor:
-        """From packed tokens to packed tokens, with no padding in between."""
+        """Attends within each row separately, from packed tokens to packed tokens, with no padding."""
         sizes = [*lengths, len(parts[0]) - sum(lengths)]
         *rows, (filler, _, _) = zip(
             *(part.flatten(0, 1)[None].split(sizes, 1) for part in parts), strict=True
@@ -107,7 +107,7 @@ class SelfAttention(nn.Module):
 
 
 def _after_prefix(prefix: LayerPrefix, key: Tensor, value: Tensor) -> tuple[Tensor, ...]:
-    """[rows, tokens, width] -> [rows, prefix and tokens, width]"""
+    """Puts the prefix before the keys and the values, giving [rows, prefix + tokens, width] each."""
     if torch.is_grad_enabled():
         keys, values = prefix.summed().terms.expand(len(key), -1, -1, -1).unbind(1)
         return torch.cat([keys, key], 1), torch.cat([values, value], 1)
@@ -117,18 +117,21 @@ def _after_prefix(prefix: LayerPrefix, key: Tensor, value: Tensor) -> tuple[Tens
         whole[:, length:] = own
         if prefix.weights is None:
             whole[:, :length] = terms
-        else:  # summed where it is needed, which has no derivative
+        else:  # write the weighted sum straight into place; `out=` does not support autograd
             torch.mm(prefix.weights, terms.flatten(1), out=whole[:, :length].flatten(1))
     return joined
 
 
 class DecoderSelfAttention(SelfAttention):
-    """T5's, unscaled. In scoring there are many rows of a few steps, far shorter than their prefixes."""
+    """The unscaled self-attention of T5's decoder.
+
+    It has its own path for scoring, which has many rows of a few steps, far shorter than their prefixes.
+    """
 
     def attend(
         self, query: Tensor, key: Tensor, value: Tensor, stack: StackInputs, prefix: LayerPrefix | None
     ) -> Tensor:
-        if torch.is_grad_enabled():  # few rows, whose cost is the number of kernels
+        if torch.is_grad_enabled():  # training has few rows, so kernel launches dominate its cost
             return super().attend(query, key, value, stack, prefix)
         if stack.cache is not None:
             key, value = self._extend(stack.cache, "key", key), self._extend(stack.cache, "value", value)
@@ -147,9 +150,9 @@ class DecoderSelfAttention(SelfAttention):
 def softmax_with_prefix(
     scores: Tensor, query: Tensor, prefix: LayerPrefix | None, rate: float
 ) -> tuple[Tensor, Tensor | float]:
-    """The tokens' shares of attention, and what the prefix's shares add to the result.
+    """Returns the attention weights of the tokens, and the prefix's contribution to the output.
 
-    No row's prefix is built: q·(Σ w K) is Σ (w q)·K, and the same holds for the values.
+    No row's mixed prefix is built: q·(Σ w K) is Σ (w q)·K, and the same holds for the values.
     """
     if prefix is None:
         return dropout(softmax(scores), rate), 0.0

@@ -10,13 +10,13 @@ from torch import Tensor
 
 from mocl_dist.data.tokens import Tokens
 
-IGNORED = -100  # a target that only fills the batch
-RAGGED_PADDING = 16  # tokens in the mean row
+IGNORED = -100  # the target of a padding position, which the loss ignores
+RAGGED_PADDING = 16  # the mean padding per row, in tokens, from which a CPU attends row by row
 
 
 @dataclass(frozen=True)
 class AllowedSizes:
-    """The sizes that a dimension may have: from `least` on, `per_doubling` of them up to each double."""
+    """Rounds a size up to at least `least`, with `per_doubling` steps from one power of 2 to the next."""
 
     least: int
     per_doubling: int
@@ -27,7 +27,8 @@ class AllowedSizes:
         return -(-size // step) * step
 
 
-# A graph serves one shape. Packed tokens decide most of the work, so only their sizes are close together.
+# Each shape needs its own CUDA graph. The number of packed tokens decides most of the work, so only that
+# dimension is rounded finely.
 PACKED_SIZES, ROW_SIZES, ANSWER_SIZES = AllowedSizes(32, 8), AllowedSizes(64, 1), AllowedSizes(2, 1)
 
 
@@ -36,7 +37,8 @@ class Packing:
     """A batch's real tokens, end to end. Only attention needs to know the rows."""
 
     places: Tensor  # [packed]: where each packed token is in the padded batch; any filler comes last
-    sources: Tensor  # [rows, tokens]: the reverse. Padding gets an arbitrary token, and must be masked
+    # [rows, tokens]: the inverse of `places`. Padding points at an arbitrary token, and must be masked.
+    sources: Tensor
     lengths: Tensor  # [rows]
 
     @classmethod
@@ -48,7 +50,7 @@ class Packing:
 
     @classmethod
     def if_worthwhile(cls, mask: Tensor) -> Self | None:
-        """For scoring, where there may be too little padding to repay the copies. Waits for the device."""
+        """Packs a scoring batch if it has enough padding to repay the copies. This waits for the device."""
         real = int(mask.sum())
         return cls.of(mask, real) if real < 0.95 * mask.numel() else None
 
@@ -58,7 +60,10 @@ class Packing:
         return self.places // self.sources.shape[1]
 
     def lengths_if_ragged(self) -> list[int] | None:
-        """Only on a CPU, where a call for each row costs less than attention over much padding."""
+        """The rows' lengths if attention should run row by row, and otherwise None.
+
+        That pays only on a CPU, where a call for each row costs less than attention over much padding.
+        """
         if self.lengths.device.type != "cpu":
             return None
         lengths = self.lengths.tolist()
@@ -83,7 +88,7 @@ class Batch:
 
     @classmethod
     def of(cls, rows: Tokens, targets: Tensor | Tokens, pad_token: int, pack: bool, few_shapes: bool) -> Self:
-        """On the CPU."""
+        """Builds a batch on the CPU. With `few_shapes`, sizes are rounded up so that graphs are reused."""
 
         def size(needed: np.integer, sizes: AllowedSizes) -> int:
             return sizes.round_up(int(needed)) if few_shapes else int(needed)
@@ -96,15 +101,15 @@ class Batch:
 
 
 def answers_of(classes: Sequence[int], labels: Sequence[Sequence[int]], few_shapes: bool) -> Tokens:
-    """Each row's label. For few shapes, all are filled up to the length of the task's longest."""
+    """The tokens of each row's label. With `few_shapes`, all are padded to the task's longest label."""
     steps = max(map(len, labels)) if few_shapes else 0
     return Tokens.of([[*labels[number]] + [IGNORED] * (steps - len(labels[number])) for number in classes])
 
 
 def sorted_batches(lengths: np.ndarray, budget: int) -> Iterator[np.ndarray]:
-    """Row numbers. A batch has at most `budget` tokens, at most an eighth of that padding, or is one row.
+    """Yields the row numbers of each batch, longest rows first, so that a lack of memory shows at once.
 
-    The longest rows come first, so that a shortage of memory shows at once.
+    A batch has at most `budget` tokens, of which at most `budget / 8` are padding, unless it is a single row.
     """
     order = np.argsort(-lengths, kind="stable")
     while len(order):
@@ -121,5 +126,5 @@ def padded(rows: Tokens, pad_token: int, length: int | None = None) -> tuple[Ten
 
 
 def send(tensor: Tensor, device: torch.device) -> Tensor:
-    """A plain copy to a GPU would wait for all the work queued there."""
+    """Copies a tensor to the device without waiting for the work queued there, as a plain copy would."""
     return tensor if tensor.device.type == device.type else tensor.pin_memory().to(device, non_blocking=True)

@@ -15,26 +15,27 @@ NAMES = {
     "value": ("v_proj", "v", "v_lin", "value", "value_proj"),
     "output": ("o_proj", "o", "out_lin", "out_proj", "c_proj", "Wo", "dense"),
 }
-# One layer makes queries, keys and values. Its name does not say in what order, so each is listed.
+# In these models one layer computes queries, keys and values. Its name does not tell their order, so each
+# model type is listed.
 FUSED_IN_TURN = {"gpt2": "c_attn", "modernbert": "Wqkv", "phi3": "qkv_proj"}
 FUSED_BY_HEAD = {"deberta": "in_proj", "gpt_neox": "query_key_value", "bloom": "query_key_value"}
 
 
 class UnsupportedError(Exception):
-    """Its message continues a sentence that names the model."""
+    """Modules do not fit this model. The message continues a sentence that names the model."""
 
 
 @dataclass(frozen=True)
 class Block:
     module: Any
-    layer: nn.Module  # of the model's stack, which holds this block
-    depth: int  # of that layer in its stack
-    linears: dict[tuple[str, ...], nn.Module]  # by the projections that each makes
+    layer: nn.Module  # the layer that holds this block
+    depth: int  # that layer's index in its stack
+    linears: dict[tuple[str, ...], nn.Module]  # keyed by the projections that each computes
     groups: int  # how many times a fused layer's output repeats the query, key and value
 
     @property
     def widths(self) -> tuple[int, int, int]:
-        """Of the hidden states, the queries and the keys."""
+        """The widths of the hidden states, the queries and the keys."""
         sizes = {names: _features(linear) for names, linear in self.linears.items()}
         inner, width = sizes.pop(("output",))
         outputs = [features for _, features in sizes.values()]
@@ -47,7 +48,7 @@ class Block:
 
 
 def find_blocks(model: Any) -> list[Block]:
-    """In the order of the model's definition, which stored modules rely on."""
+    """Lists the attention blocks in the order of the model's definition, which stored modules rely on."""
     blocks = list(_blocks(model))
     if not blocks:
         raise UnsupportedError("has no attention layers that are named as usual")
@@ -94,5 +95,5 @@ def _linear(module: nn.Module | None, *names: str) -> nn.Module | None:
 
 
 def _features(linear: Any) -> tuple[int, int]:
-    """Of its input and its output."""
+    """The input and output sizes of a linear layer."""
     return (linear.nx, linear.nf) if isinstance(linear, Conv1D) else (linear.in_features, linear.out_features)

@@ -32,7 +32,8 @@ class Embeddings(nn.Module):
         super().__init__()
         self.words = frozen(source.word_embeddings.weight)
         positions = source.position_embeddings.weight[first_position(config.to_dict()) :]
-        self.positions = frozen(positions + source.token_type_embeddings.weight[0])  # all is one segment
+        # all tokens are in segment 0
+        self.positions = frozen(positions + source.token_type_embeddings.weight[0])
         self.norm = source.LayerNorm.requires_grad_(False)
 
     def forward(self, ids: Tensor) -> Tensor:
@@ -85,7 +86,7 @@ class Classifier(Network):
     def new_head(self, classes: int, generator: torch.Generator) -> Head:
         weight = 0.02 * torch.randn(
             classes, self.geometry.width, generator=generator
-        )  # as BERT's heads start
+        )  # BERT's own initialisation
         return {"weight": weight, "bias": torch.zeros(classes)}
 
     def loss(self, batch: Batch, composition: Composition, head: Head) -> Tensor:

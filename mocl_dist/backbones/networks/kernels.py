@@ -6,12 +6,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-LEVELS = 2**16  # of a CPU's draws, so a rate is rounded to a multiple of 1 / LEVELS
-NEGLIGIBLE = -40.0  # this far under the best score, a share of attention is 4e-18 of the largest
+# a CPU draws 16 bits for each element, so a dropout rate is rounded to a multiple of 1 / LEVELS
+LEVELS = 2**16
+NEGLIGIBLE = -40.0  # a score this far below the best gets 4e-18 of its attention weight
 
 
 def dropout(inputs: Tensor, rate: float, training: bool = True) -> Tensor:
-    """On a CPU, PyTorch draws 64 bits for each element. Here they serve four."""
+    """Dropout that uses 16 random bits for each element on a CPU, where PyTorch would draw 64."""
     if not (training and rate):
         return inputs
     if inputs.device.type != "cpu":
@@ -24,7 +25,10 @@ def dropout(inputs: Tensor, rate: float, training: bool = True) -> Tensor:
 
 
 def softmax(scores: Tensor) -> Tensor:
-    """T5's scores are so far apart that shares become denormal numbers, on which a CPU is slow."""
+    """A softmax that zeroes negligible weights on a CPU.
+
+    T5's scores are so far apart that weights would become denormal numbers, on which a CPU is slow.
+    """
     if scores.device.type == "cpu":
         scores = torch.threshold_(scores - scores.detach().amax(-1, keepdim=True), NEGLIGIBLE, -math.inf)
     return scores.softmax(-1)
@@ -33,7 +37,10 @@ def softmax(scores: Tensor) -> Tensor:
 def attention(
     query: Tensor, key: Tensor, value: Tensor, bias: Tensor, rate: float, scale: float | None
 ) -> Tensor:
-    """[rows, heads, tokens, head size]. A CPU's fused kernel has no dropout."""
+    """Attention over tensors of [rows, heads, tokens, head size].
+
+    On a CPU with dropout it is computed step by step, because the fused kernel there has no dropout.
+    """
     if query.device.type != "cpu" or not rate:
         return F.scaled_dot_product_attention(query, key, value, bias, rate, scale=scale)
     scores = (query.float() * (scale or query.shape[-1] ** -0.5)) @ key.float().mT

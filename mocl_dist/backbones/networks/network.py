@@ -1,7 +1,7 @@
-"""The calls that a network answers, whatever its architecture.
+"""The interface of a network, whatever its architecture.
 
-A layer holds its weights as its own parameters and reads them only in its own `forward`, which is when
-ZeRO-3 brings them to the device.
+A layer holds its weights as its own parameters and reads them only in its own `forward`, which is when ZeRO-3
+brings them to the device.
 """
 
 from abc import ABC, abstractmethod
@@ -25,7 +25,10 @@ Chooser = Callable[[Tensor, Tensor, Composition], tuple[Tensor, Tensor]]  # ids,
 
 
 class Network(nn.Module, ABC):
-    """`ids` and `mask`, which marks the real tokens, are [rows, tokens] throughout, padded on the right."""
+    """The base class of the frozen networks.
+
+    Throughout, `ids` and `mask` are [rows, tokens] and padded on the right. `mask` marks the real tokens.
+    """
 
     geometry: Geometry
     dtype: torch.dtype
@@ -51,34 +54,34 @@ class Network(nn.Module, ABC):
         return {}
 
     def batch(self, rows: Tokens, targets: Tensor | Tokens, few_shapes: bool) -> Any:
-        """What `loss` reads, on the CPU: a dataclass or tuple. Its tensors are then sent to the device."""
+        """Builds the input of `loss` on the CPU: a dataclass or tuple, whose tensors go to the device."""
         return Batch.of(rows, targets, self.pad_token, self.packs, few_shapes)
 
     @abstractmethod
     def encode(self, ids: Tensor, mask: Tensor, composition: Composition) -> Tensor:
-        """[rows, tokens, width]"""
+        """Returns the last layer's hidden states, [rows, tokens, width]."""
 
     @abstractmethod
     def loss(self, batch: Any, composition: Composition, head: Head) -> Tensor: ...
 
     @abstractmethod
     def chooser(self, readout: Readout, device: torch.device, likelihood: bool) -> Chooser:
-        """What picks a batch's classes."""
+        """Returns a function that chooses a class for each row of a batch."""
 
     def generate(
         self, ids: Tensor, mask: Tensor, composition: Composition, steps: int
     ) -> tuple[Tensor, Tensor]:
-        """Tokens, [rows, steps] with -1 from the end token on, and their probability, [rows]."""
+        """Returns the greedy tokens, [rows, steps] with -1 from the end on, and their probability, [rows]."""
         raise NotImplementedError("an encoder cannot generate")
 
 
 def frozen(*weights: Tensor) -> nn.Parameter:
-    """A copy of the weights, stacked so that one product does the work of them all."""
+    """A frozen copy of the weights, concatenated so that one matrix product serves them all."""
     return nn.Parameter(torch.cat([weight.detach() for weight in weights]), requires_grad=False)
 
 
 def activation(name: str) -> Callable[[Tensor], Tensor]:
-    """Transformers' function of that name, in one pass over memory where it takes several."""
+    """The activation that Transformers knows by this name, in a fused or in-place form if there is one."""
     fused: dict[str, Callable] = {"relu": F.relu_, "gelu_new": partial(F.gelu, approximate="tanh")}
     return fused.get(name) or ACT2FN[name]
 
@@ -88,13 +91,13 @@ def masked_mean(hidden: Tensor, mask: Tensor) -> Tensor:
 
 
 def with_prefix(bias: Tensor, length: int) -> Tensor:
-    """Zeros for the prefix's positions, before the tokens' bias."""
+    """Extends an attention bias with leading zeros for the prefix's positions."""
     keys = length + bias.shape[-1]
     # CUDA's attention copies a bias, in every layer, unless its rows start at multiples of 8.
     return F.pad(bias, (length, -keys % 8))[..., :keys]
 
 
 def best_class(scores: Tensor) -> tuple[Tensor, Tensor]:
-    """[rows, classes] of logits or log-likelihoods -> each row's class, and its probability among them."""
+    """Each row's best class and its probability, from logits or log-likelihoods of [rows, classes]."""
     confidence, classes = scores.softmax(-1).max(-1)
     return classes, confidence

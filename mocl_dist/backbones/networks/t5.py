@@ -73,7 +73,7 @@ class T5(AnswersInTokens):
         cache: Cache | None = None,
         cached_steps: int = 0,
     ) -> Tensor:
-        """[rows, steps] of tokens -> [rows, steps, width], for `output`.
+        """Runs the decoder on tokens of [rows, steps], and returns states of [rows, steps, width].
 
         The tokens begin with the start token, or follow the `cached_steps` that `cache` already holds.
         """
@@ -86,7 +86,7 @@ class T5(AnswersInTokens):
         return self.decoder_norm(hidden) * self.output_scale
 
     def loss(self, batch: Batch, composition: Composition, head: Head) -> Tensor:
-        """Over the whole vocabulary, and the mean over the answers' tokens, as T5 is usually trained."""
+        """The cross-entropy over the whole vocabulary, averaged over answer tokens, as is usual for T5."""
         encoded = self.encode(batch.ids, batch.mask, composition, batch.packing)
         decoder_input_ids = F.pad(batch.targets[:, :-1].clamp(min=0), (1, 0), value=self.start_token)
         logits = self.output(self.decode(decoder_input_ids, encoded, batch.mask, composition))
@@ -104,7 +104,7 @@ class T5Decoding:
     network: T5
     composition: Composition
     unread: Tensor  # [rows, tokens]: the start token, until the first pass
-    mask: Tensor  # of the prompt
+    mask: Tensor  # marks the prompt's real tokens
     encoded: Tensor
     cache: Cache
     cached_steps: int = 0
@@ -113,7 +113,8 @@ class T5Decoding:
         return len(self.mask)
 
     def __copy__(self) -> Self:
-        return replace(self, cache=dict(self.cache))  # a pass replaces the cache's tensors, and edits none
+        # a shallow copy is enough, because a pass replaces the cache's tensors and never edits them
+        return replace(self, cache=dict(self.cache))
 
     def read(self, tokens: Tensor, last: int = 1, among: Tensor | None = None, go_on: bool = True) -> Tensor:
         ids, self.unread = torch.cat([self.unread, tokens], 1), self.unread[:, :0]

@@ -1,7 +1,7 @@
-"""T5's layers, over Transformers' weights.
+"""T5's layers, built from Transformers' weights.
 
-The residual stream, which reaches 300,000, stays in fp32. A layer rounds it once for its sublayers, which
-return only their changes, and adds those to it once.
+The residual stream reaches values of 300,000, so it stays in fp32. Each layer casts it once to the model's
+precision. The sublayers return only their changes, which the layer adds to the stream once.
 """
 
 from typing import Any
@@ -49,10 +49,12 @@ class FeedForward(Sublayer):
         self.activation = activation(config.dense_act_fn)
 
     def forward(self, hidden: Tensor, change: Tensor) -> Tensor:
-        """The layer's `change` to `hidden` so far, with this sublayer's added. It may be overwritten."""
-        inputs = self.norm(hidden + change).flatten(0, 1)  # so that an activation in place acts on no view
+        """Adds this sublayer's output to `change`, the layer's update so far, which it may overwrite."""
+        # Flattened first, so that an in-place activation does not act on a view.
+        inputs = self.norm(hidden + change).flatten(0, 1)
         scoring = not (self.training or torch.is_grad_enabled())
-        if scoring and self.activation is F.relu_:  # inside the product; this form has no derivative
+        # fuse the ReLU into the product; this has no backward pass
+        if scoring and self.activation is F.relu_:
             expanded = torch._addmm_activation(inputs.new_zeros(len(self.wi)), inputs, self.wi.T)
         else:
             expanded = self.activation(F.linear(inputs, self.wi))
@@ -144,7 +146,8 @@ class DecoderLayer(nn.Module):
 
     def forward(self, hidden: Tensor, encoded: Tensor, padding: Tensor, stack: StackInputs) -> Tensor:
         rounded, prefix = hidden.to(stack.bias.dtype), stack.prefix(self.number)
-        if prefix is not None and torch.is_grad_enabled():  # self-attention needs the sum then: take it once
+        # In training, self-attention needs the summed prefix, so it is computed once for both sublayers.
+        if prefix is not None and torch.is_grad_enabled():
             prefix = prefix.summed()
         change = self.self_attention(rounded, stack, prefix)
         change = change + self.cross_attention(rounded + change, encoded, padding, stack, prefix)
@@ -152,7 +155,7 @@ class DecoderLayer(nn.Module):
 
 
 class PositionBias(nn.Module):
-    """A stack's bias for each head and distance. The decoder's also hides later tokens."""
+    """The relative position bias for each head and distance. The decoder's also hides later tokens."""
 
     def __init__(self, stack: Any, config: Any, causal: bool) -> None:
         super().__init__()
@@ -184,7 +187,7 @@ class OutputLayer(nn.Module):
         self.weight = weight
 
     def forward(self, hidden: Tensor, tokens: Tensor | None = None) -> Tensor:
-        """The logits of these tokens, or of all."""
+        """Computes the logits of the given tokens, or of the whole vocabulary."""
         if tokens is None:
             return F.linear(hidden.to(self.weight.dtype), self.weight).float()
         return F.linear(hidden, self.weight[tokens].float())

@@ -48,7 +48,7 @@ class WrappedEncoder(Wrapped, Classifier):
         config, pooler = source.config, getattr(source, "pooler", None)
         self.pooling, self.pooler = pooling, getattr(pooler, "dense", pooler)
         self.dropout = getattr(config, "hidden_dropout_prob", getattr(config, "dropout", 0.0))
-        source.pooler = None  # the head applies it
+        source.pooler = None  # `Classifier.logits` applies it instead
 
 
 class LanguageModel(Wrapped, AnswersInTokens):
@@ -68,7 +68,7 @@ class CachedRows:
     network: LanguageModel
     composition: Composition
     unread: Tensor  # [rows, tokens]: the prompt or the start token, until the first pass
-    mask: Tensor  # of the prompt
+    mask: Tensor  # marks the prompt's real tokens
     encoded: Tensor | None = None
     cache: Any = None
 
@@ -100,7 +100,7 @@ class WrappedDecoder(LanguageModel):
         self.packs = self._takes_positions and is_open(source)
 
     def batch(self, rows: Tokens, targets: Tensor | Tokens, few_shapes: bool) -> tuple[Batch, Tensor, Tensor]:
-        """Each prompt with its answer, the places that predict the answers' tokens, and those tokens."""
+        """Returns the prompts joined to their answers, the positions that predict those, and the targets."""
         assert isinstance(targets, Tokens)
         pairs = zip(rows, targets, strict=True)
         joined = Tokens.of([prompt.tolist() + answer[:-1].tolist() for prompt, answer in pairs])
@@ -123,7 +123,7 @@ class WrappedDecoder(LanguageModel):
         return F.cross_entropy(logits.float(), answers)
 
     def start(self, ids: Tensor, mask: Tensor, composition: Composition) -> CachedRows:
-        """Padding moves to the left, so that every answer follows its prompt at once, as a window needs."""
+        """Moves the padding to the left, because a sliding window needs each answer next to its prompt."""
         order = mask.int().argsort(dim=1, stable=True)
         return CachedRows(self, composition, ids.gather(1, order), mask.gather(1, order))
 

@@ -1,4 +1,4 @@
-"""What a model's configuration says of it, and whether its weights agree."""
+"""Reads a model's architecture from its configuration, and checks that its weights agree."""
 
 from __future__ import annotations
 
@@ -19,13 +19,13 @@ Family = Literal["t5", "encoder", "decoder", "seq2seq"]
 class Architecture:
     family: Family
     parameters: int
-    embeddings: int  # how many tokens it knows
+    embeddings: int  # the size of its vocabulary
     positions: int | None  # the most tokens in a row
     takes_prefix: bool
 
 
 def describe(files: ModelFiles) -> Architecture:
-    """Only a model that runs Transformers' own forward pass needs PyTorch for this."""
+    """Reads a model's architecture. This imports PyTorch only if we have no network of our own for it."""
     config = files.config
     if problem := _unsupported(config):
         raise InputError(f'backbone.model: "{files.model}" {problem}')
@@ -47,7 +47,7 @@ def describe(files: ModelFiles) -> Architecture:
 
 
 def check_weights(files: ModelFiles, pooled: bool) -> None:
-    """From the files' headers. `pooled` says whether an encoder's pooler is needed."""
+    """Checks the weights' names and shapes in the files' headers. `pooled` also requires a pooler."""
     stored = stored_shapes(files)
     if stored is None:
         return
@@ -61,7 +61,7 @@ def check_weights(files: ModelFiles, pooled: bool) -> None:
 
 
 def require_whole(model: str, missing: Collection[str], misshapen: Misshapen, pooled: bool) -> None:
-    """Transformers would fill in such weights with random numbers."""
+    """Refuses missing or misshapen weights, which Transformers would fill with random numbers."""
     if lacking := sorted(name for name in missing if not name.startswith("pooler.")):
         raise InputError(f'backbone.model: "{model}" lacks {len(lacking)} weights, such as {lacking[0]}')
     if missing and pooled:

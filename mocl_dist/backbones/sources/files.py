@@ -16,7 +16,8 @@ from mocl_dist.errors import InputError
 if TYPE_CHECKING:
     from mocl_dist.backbones.sources.hub import Snapshot
 
-# These have networks of our own. Their digests are part of stored keys, so they cover no further files.
+# We have our own networks for these types. Their digests are part of stored keys, so they must not include
+# the FURTHER files below.
 NATIVE_TYPES = ("t5", "bert", "roberta", "xlm-roberta")
 SETTINGS = ("config.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json")
 VOCABULARIES = ("spiece.model", "sentencepiece.bpe.model", "vocab.txt", "vocab.json", "merges.txt")
@@ -39,7 +40,7 @@ class ModelFiles:
 
     @classmethod
     def at_hand(cls, model: str, revision: str | None) -> ModelFiles | None:
-        """The folder, or whatever this node's cache holds. It asks the hub nothing."""
+        """The model's folder or its copy in this node's cache, or None. It does not contact the hub."""
         folder = Path(model).expanduser()
         if folder.is_dir():
             return cls(str(folder.resolve()), folder.resolve())
@@ -52,7 +53,7 @@ class ModelFiles:
 
     @classmethod
     def find(cls, model: str, revision: str | None) -> ModelFiles:
-        """With the configuration and the tokenizer in `folder`, but not always the weights."""
+        """Finds a model and downloads its configuration and tokenizer. The weights may stay on the hub."""
         files = cls.at_hand(model, revision)
         if files and not files.snapshot:
             return files
@@ -81,7 +82,7 @@ class ModelFiles:
 
     @property
     def tokenizer_class(self) -> str | None:
-        """As the files name it."""
+        """The tokenizer class that the model's files name, if any."""
         settings = self.read_json("tokenizer_config.json") if self._has("tokenizer_config.json") else {}
         return settings.get("tokenizer_class") or self.config.get("tokenizer_class")
 
@@ -117,13 +118,14 @@ class ModelFiles:
         return False
 
     def digest(self) -> str:
-        """Of the contents of the files that loading reads, so the same for the hub, its cache and a copy."""
+        """A hash of the files that loading reads. It is the same for the hub, its cache and a copy."""
         lines = (f"{name} {self.remote.get(name) or _sha256(self.folder / name)}\n" for name in self._names())
         return hashlib.sha256("".join(lines).encode()).hexdigest()
 
     def _names(self) -> list[str]:
         vocabulary = ["tokenizer.json"] if self._has("tokenizer.json") else self._vocabularies
-        if not any(map(self._has, vocabulary)) and self.tokenizer_class != "ByT5Tokenizer":  # it reads bytes
+        # ByT5 reads bytes, so it has no vocabulary file.
+        if not any(map(self._has, vocabulary)) and self.tokenizer_class != "ByT5Tokenizer":
             raise InputError(f'backbone.model: "{self.model}" has no tokenizer; save one beside the weights')
         entry, weights = self._weights_entry(), self.weights()
         if self.is_native and (pattern := WEIGHTS[entry]):
@@ -154,7 +156,7 @@ class ModelFiles:
         return names
 
     def _look_up_weights(self, snapshot: Snapshot) -> None:
-        """Indexes are downloaded. For weights, the hub's word on their SHA-256 is enough."""
+        """Records the SHA-256 that the hub states for each weights file, and downloads any shard index."""
 
         def look_up(name: str) -> None:
             if sha256 := snapshot.stated_sha256(name):

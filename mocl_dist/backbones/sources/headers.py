@@ -8,15 +8,15 @@ from mocl_dist.errors import InputError
 
 Shape = tuple[int, ...]
 Shapes = dict[str, Shape]
-Misshapen = dict[str, tuple[Shape, Shape]]  # as stored, and as the configuration has it
+Misshapen = dict[str, tuple[Shape, Shape]]  # for each name, the stored shape and the expected one
 LONGEST_HEADER = 100_000_000  # safetensors' own limit
-FIRST_READ = 2**16  # holds most headers whole
+FIRST_READ = 2**16  # bytes; enough for most headers
 PICKLE = b"\x80"  # how `torch.save` began its files before it wrote zip archives
 ZIP = b"PK"
 
 
 def stored_shapes(files: ModelFiles) -> Shapes | None:
-    """None for pickled weights, which have no header and are checked when they load."""
+    """The shape of each stored tensor, or None for pickled weights, which are checked when they load."""
     names = files.weights()
     starts = {name: _read_start(files, name, FIRST_READ) for name in names}
     if names[0].endswith(".safetensors"):

@@ -1,4 +1,4 @@
-"""One commit of a model on the hub, reached by its files' own addresses and never through the hub's API.
+"""One commit of a model on the hub, fetched by its files' URLs and never through the hub's API.
 
 The API's listing has no timeout, a far lower rate limit, and is missing from some mirrors.
 """
@@ -26,7 +26,7 @@ class Snapshot:
 
     @classmethod
     def cached(cls, model: str, revision: str | None) -> "Snapshot | None":
-        """Asks the hub nothing."""
+        """The snapshot in this node's cache, or None. It does not contact the hub."""
         with _explained(model, revision):
             path = client.try_to_load_from_cache(model, CONFIG, revision=revision)
         return cls(model, Path(path).parent) if isinstance(path, str) else None
@@ -43,13 +43,13 @@ class Snapshot:
         return self.folder.name
 
     def download(self, name: str) -> None:
-        """Into the cache, if the commit has such a file."""
+        """Downloads a file into the cache, if the commit has it."""
         if self._is_unknown(name):
             with _explained(self.model, self.commit, name, optional=True):
                 client.hf_hub_download(self.model, name, revision=self.commit)
 
     def stated_sha256(self, name: str) -> str | None:
-        """Of a large file that the cache lacks. The hub states none for a small or an absent one."""
+        """The SHA-256 that the hub states for a large file. It is None for a cached, small or absent one."""
         if self._is_unknown(name):
             with _explained(self.model, self.commit, name, optional=True):
                 etag = _head(self.model, self.commit, name, retry=True).etag
@@ -57,7 +57,7 @@ class Snapshot:
         return None
 
     def read_start(self, name: str, size: int) -> bytes:
-        """A file's first bytes. A mirror may ignore the range, so the rest is left unread."""
+        """Fetches a file's first bytes. It stops reading there, because a mirror may ignore the range."""
         from huggingface_hub.utils import build_hf_headers, hf_raise_for_status, http_stream_backoff
 
         url = client.hf_hub_url(self.model, name, revision=self.commit)
@@ -72,17 +72,17 @@ class Snapshot:
             return next(got.iter_bytes(size), b"")
 
     def _is_unknown(self, name: str) -> bool:
-        """The cache also remembers which files a commit lacks."""
+        """Whether the cache neither holds the file nor remembers that the commit lacks it."""
         return client.try_to_load_from_cache(self.model, name, revision=self.commit) is None
 
 
 def answers(model: str, revision: str | None) -> bool:
-    """One request, with no retries, for a model that the cache can serve anyway."""
+    """Whether the hub answers for this model. It asks only once, because the cache can serve it anyway."""
     if client.is_offline_mode():
         return False
     try:
         _head(model, revision, CONFIG, retry=False)
-    except Exception as error:  # which ones depends on the hub's HTTP client
+    except Exception as error:  # the exception types depend on the hub's HTTP client
         logger.warning('Using "%s" as it is cached, since %s', model, _cause(error, model))
         return False
     return True
@@ -97,8 +97,8 @@ def _head(model: str, revision: str | None, name: str, retry: bool) -> client.Hf
 def _explained(model: str, revision: str | None, name: str = "", optional: bool = False) -> Iterator[None]:
     try:
         yield
-    except Exception as error:  # as above
-        # The client reports whatever kept it from the hub as a file that the cache lacks.
+    except Exception as error:  # the exception types depend on the hub's HTTP client
+        # The client reports any failure to reach the hub as a cache miss, so look at the cause.
         root = error.__cause__ if isinstance(error, errors.LocalEntryNotFoundError) else None
         if optional and _status(root or error) == 404:
             return

@@ -1,4 +1,4 @@
-"""Which model a sweep means, settled without loading its weights."""
+"""Identifies the model that a sweep names, without loading its weights."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class ModelId:
     family: Family
     max_length: int
     precision: Literal["bf16", "fp32"]
-    pooling: str | None  # None but for encoders
+    pooling: str | None  # None unless the model is an encoder
 
     @property
     def generates(self) -> bool:
@@ -31,7 +31,7 @@ class ModelId:
 
 
 def identify(spec: BackboneSpec, bf16_device: bool) -> ModelId:
-    """Refuses a model that would not load or run, as far as its configuration and headers show."""
+    """Identifies a model, and refuses one whose configuration or headers show that it would not run."""
     files = ModelFiles.find(spec.model, spec.revision)
     architecture = describe(files)
     pooling = spec.pooling if architecture.family == "encoder" else None
@@ -54,7 +54,7 @@ def identify(spec: BackboneSpec, bf16_device: bool) -> ModelId:
 
 
 def fetch_files(model: ModelId) -> ModelFiles:
-    """This node's copy of the very files that were identified. Only what it lacks is asked of the hub."""
+    """Returns this node's copy of exactly the identified files, and downloads only what is missing."""
     files = ModelFiles.at_hand(model.model, model.revision)
     if files and files.is_whole() and files.digest() == model.digest:
         return files
@@ -68,7 +68,7 @@ def fetch_files(model: ModelId) -> ModelFiles:
 
 
 def load_tokenizer(model: ModelId) -> Any:
-    """A Transformers tokenizer, none of whose tokens lies past the model's embeddings."""
+    """Loads the Transformers tokenizer, and checks that the model has an embedding for every token."""
     import transformers
 
     files = _settings(model)
@@ -103,9 +103,10 @@ def require_module(model: ModelId, kind: str) -> None:
 
 
 def require_room(model: ModelId, answer_tokens: int) -> None:
-    """For the longest label or target, and for what may be generated."""
+    """Checks that the model has enough positions for a prompt and an answer of `answer_tokens`."""
     positions = _architecture(model).positions
-    prompt = model.max_length if model.family == "decoder" else 2  # or a decoder's start tokens
+    # An encoder-decoder's answer follows only its start tokens, and not the prompt.
+    prompt = model.max_length if model.family == "decoder" else 2
     if positions and prompt + answer_tokens > positions:
         raise InputError(
             f'backbone.max_length: "{model.model}" has {positions} positions, too few for rows of '
@@ -121,7 +122,7 @@ def no_prefix(model: str) -> InputError:
 
 
 def weight_bytes(model: ModelId) -> int:
-    """In fp32."""
+    """The size of the model's weights in fp32, in bytes."""
     return 4 * _architecture(model).parameters
 
 
@@ -130,5 +131,5 @@ def _architecture(model: ModelId) -> Architecture:
 
 
 def _settings(model: ModelId) -> ModelFiles:
-    """Identifying or loading a model has left its small files on this node."""
+    """The model's configuration and tokenizer files, which identifying or loading it usually cached."""
     return ModelFiles.at_hand(model.model, model.revision) or ModelFiles.find(model.model, model.revision)

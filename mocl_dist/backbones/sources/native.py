@@ -17,7 +17,7 @@ TOKENIZERS = {
     "roberta": "RobertaTokenizer",
     "xlm-roberta": "XLMRobertaTokenizer",
 }
-OTHER_NAMES = {  # that checkpoints give the same tensors
+OTHER_NAMES = {  # other names that checkpoints give the same tensors
     r"^(bert|roberta|transformer)\.": "",
     r"LayerNorm\.gamma$": "LayerNorm.weight",
     r"LayerNorm\.beta$": "LayerNorm.bias",
@@ -26,7 +26,7 @@ OTHER_NAMES = {  # that checkpoints give the same tensors
 
 
 def first_position(config: dict[str, Any]) -> int:
-    """RoBERTa and XLM-R count positions on from the padding token's id."""
+    """The index of the first position embedding. RoBERTa and XLM-R start after the padding token's id."""
     return 0 if config["model_type"] == "bert" else config.get("pad_token_id", 1) + 1
 
 
@@ -37,13 +37,13 @@ def positions(config: dict[str, Any]) -> int | None:
 
 
 def expected_shapes(config: dict[str, Any]) -> Shapes:
-    """The token embeddings come first."""
+    """The shape of each tensor that the configuration implies, with the token embeddings first."""
     tokens = config.get("vocab_size", VOCABULARY_SIZES[config["model_type"]])
     return _t5(config, tokens) if config["model_type"] == "t5" else _encoder(config, tokens)
 
 
 def compare(config: dict[str, Any], stored: Shapes) -> tuple[set[str], Misshapen]:
-    """The tensors that are missing, and those of another shape."""
+    """Returns the tensors that are missing, and those that have the wrong shape."""
     for pattern, name in OTHER_NAMES.items():
         stored = {re.sub(pattern, name, key): shape for key, shape in stored.items()}
     expected = expected_shapes(config)

@@ -49,18 +49,18 @@ def describe(files: ModelFiles) -> Architecture:
     positions = getattr(config, "max_position_embeddings", None)
     table = getattr(getattr(model, "embeddings", None), "position_embeddings", None)
     if positions and (padding := getattr(table, "padding_idx", None)) is not None:
-        positions -= padding + 1  # it counts on from there, as RoBERTa does
+        positions -= padding + 1  # its positions start after the padding index, as RoBERTa's do
     return Architecture(family, model.num_parameters(), config.vocab_size, positions, takes_prefix)
 
 
 def compare(files: ModelFiles, stored: Shapes) -> tuple[set[str], Misshapen]:
-    """The tensors that are missing, and those of another shape, by a load in which no tensor has data."""
+    """Finds the missing and the misshapen tensors, by loading the model on the `meta` device."""
     empty = {name: torch.empty(shape, device="meta") for name, shape in stored.items()}
     return _load(files, None, state_dict=empty, device_map="meta")[1:]
 
 
 def load_model(files: ModelFiles, dtype: torch.dtype, pooled: bool) -> Any:
-    """On the CPU."""
+    """Loads the Transformers model on the CPU, with its weights frozen."""
     with ExitStack() as opened:
         if files.is_native or not files.weights()[0].endswith(".safetensors"):
             model, missing, misshapen = _load(files, files.folder, dtype=dtype)
@@ -93,7 +93,7 @@ def _configure(files: ModelFiles) -> tuple[Family, Any]:
             config = transformers.AutoConfig.from_pretrained(
                 files.folder, trust_remote_code=False, attn_implementation="eager"
             )
-    except Exception as error:  # its validators raise kinds of their own
+    except Exception as error:  # its validators raise exception types of their own
         raise InputError(f'backbone.model: config.json of "{files.model}" is not valid: {error}') from error
     if kind in modeling_auto.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES:
         return "t5" if kind == "t5" else "seq2seq", config
@@ -106,8 +106,11 @@ def _configure(files: ModelFiles) -> tuple[Family, Any]:
 
 
 def _open(files: ModelFiles, dtype: torch.dtype, opened: ExitStack) -> dict[str, Any]:
-    """Tensors yet to be read. Mapped files are shared among workers, but one to be converted would stay
-    in memory beside its converted copy."""
+    """Opens the stored tensors for lazy reading.
+
+    Those already in `dtype` are memory-mapped, so that workers share them. The others are read, because a
+    mapped tensor would stay in memory beside its converted copy.
+    """
     slices = {}
     for name in files.weights():
         for backend in ("mmap", "pread"):
@@ -120,7 +123,8 @@ def _open(files: ModelFiles, dtype: torch.dtype, opened: ExitStack) -> dict[str,
 
 def _load(files: ModelFiles, source: Any, **options: Any) -> tuple[Any, set[str], Misshapen]:
     family, config = _configure(files)
-    options |= {"config": config, "weights_only": True, "use_kernels": False}  # kernels come from the hub
+    # `use_kernels` would download code from the hub.
+    options |= {"config": config, "weights_only": True, "use_kernels": False}
     try:
         with _quiet():
             model, report = CLASSES[family][type(config)].from_pretrained(
@@ -135,7 +139,7 @@ def _load(files: ModelFiles, source: Any, **options: Any) -> tuple[Any, set[str]
 
 
 def _has_trained_pooler(model: Any) -> bool:
-    """One that was saved without ever being trained still has the zeros that its bias started with."""
+    """Whether the model has a trained pooler. An untrained one still has its initial bias of zeros."""
     return any(
         name.startswith("pooler.") and name.endswith("bias") and bias.any()
         for name, bias in model.named_parameters()
@@ -151,7 +155,7 @@ def _unsupported(files: ModelFiles, reason: str) -> InputError:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """Without the progress bar and the table of unused pretraining heads, in every worker's log."""
+    """Keeps Transformers' progress bar and its table of unused weights out of the workers' logs."""
     logs = transformers.logging
     verbosity, bars = logs.get_verbosity(), logs.is_progress_bar_enabled()
     logs.set_verbosity_error()
