@@ -1,4 +1,4 @@
-"""Modules as a backbone sees them: all that it may ask of one."""
+"""The interface through which a backbone applies modules."""
 
 from __future__ import annotations
 

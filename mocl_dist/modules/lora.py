@@ -37,7 +37,10 @@ def lora_factors(module: ModuleWeights) -> dict[str, tuple[Tensor, Tensor]]:
 
 @dataclass(frozen=True)
 class LoraComposition(Composition):
-    """The bank is each projection's A and scaled Bᵀ, of all modules. `mixing_weights` is [rows, ranks]."""
+    """LoRA modules, concatenated along the rank.
+
+    The bank holds each projection's A and scaled Bᵀ. `mixing_weights` is [rows, total rank].
+    """
 
     projections: tuple[str, ...] = ()
     dropout: float = 0.0
@@ -89,7 +92,7 @@ class Lora(ModuleKind):
         import torch
 
         names = self.params.projections
-        # Seeded results depend on the order of the draws, and these two have always been drawn as one tensor.
+        # Seeded results depend on the order of the draws, so query and value must stay drawn as one tensor.
         are_drawn_together = names == ["query", "value"] and geometry.key_width == geometry.inner
         module = {}
         for group in [names] if are_drawn_together else [[name] for name in names]:
@@ -103,7 +106,7 @@ class Lora(ModuleKind):
         return module
 
     def mix(self, modules: Sequence[ModuleWeights], weights: Tensor | None, size: int) -> Composition:
-        """Updates of any rank add up, so each module keeps its own and `size` has no say."""
+        """Mixes the modules' updates. Updates of any rank can be added, so `size` is ignored."""
         import torch
 
         factors = [self._scaled(module) for module in modules]
@@ -116,7 +119,7 @@ class Lora(ModuleKind):
         )
 
     def concatenate(self, modules: Sequence[ModuleWeights]) -> Composition:
-        """Side by side along the rank, which is their sum."""
+        """Concatenates the modules along the rank, which sums their updates."""
         return self.mix(modules, None, 0)
 
     def _scaled(self, module: ModuleWeights) -> list[Tensor]:

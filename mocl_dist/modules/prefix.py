@@ -15,9 +15,10 @@ if TYPE_CHECKING:
 
 
 class PrefixComposition(Composition):
-    """The bank is the last prefix, [layers, 2, length, inner], then any others, [layers, modules, 2, ...].
+    """Prefixes, with the newest kept apart so that the frozen ones need no memory for gradients.
 
-    The last is apart because it alone trains: the others then need no room for gradients.
+    The bank holds the newest, [layers, 2, length, key width], and then any others, stacked as [layers,
+    modules, 2, length, key width].
     """
 
     @cached_property
@@ -71,7 +72,7 @@ class Prefix(ModuleKind):
 
 
 def _fit(prefix: Tensor, length: int) -> Tensor:
-    """Cut, or extended with zeros."""
+    """Truncates a prefix to `length`, or pads it with zeros."""
     from torch.nn.functional import pad
 
     missing = length - prefix.shape[2]
