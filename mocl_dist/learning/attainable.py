@@ -14,9 +14,11 @@ from mocl_dist.data.truncation import MAX_CHARACTERS_A_TOKEN
 from mocl_dist.learning.scoring import ROUNDING, Scorer
 from mocl_dist.registry import Registry
 
-TRAINING_ROWS = 2_000  # no score is reported on them, and a plugin's metric may be slow
+# The most training rows to check. No score is reported on them, and a plugin's metric may be slow.
+TRAINING_ROWS = 2_000
 SHOWN_CHARACTERS = 60
-# What may lose a right answer, in the order in which it acts. `_forms` gives the answer after each.
+# The reasons why a right answer can lose points, in the order in which they apply. `_forms` gives the answer
+# after each.
 CAUSES = (
     "{metric} does not score even the target itself as right, as with {target}; choose another `metric`",
     "the tokenizer cannot write the target, so that {target} becomes {answer}; choose another backbone",
@@ -28,14 +30,14 @@ CAUSES = (
 class Miss:
     """A row that can never be right."""
 
-    cause: int  # of CAUSES
+    cause: int  # an index into CAUSES
     target: str
-    answer: str  # what the cause makes of it
+    answer: str  # what the target becomes through that cause
     best_score: float
 
 
 def check_attainable(registry: Registry, task: PreparedTask) -> Iterator[str]:
-    """Findings on the rows that can never be right. Classes need none: a model chooses among them."""
+    """Yields warnings about generative rows that can never be right. Classification has no such rows."""
     if task.test.references is None:
         return
     seed = next(iter(task.train))
@@ -58,7 +60,7 @@ def check_attainable(registry: Registry, task: PreparedTask) -> Iterator[str]:
 
 
 def _forms(task: PreparedTask, targets: list[str]) -> list[tuple[str, str, str]]:
-    """Each target as it is, as the tokenizer writes it, and as far as `max_new_tokens` lets it."""
+    """Returns each target as given, after a round trip through the tokenizer, and after truncation."""
     prompter, room = task.prompter, task.info.max_new_tokens - 1  # the end token takes one
     longest = task.info.max_new_tokens * MAX_CHARACTERS_A_TOKEN
     forms = []
@@ -70,7 +72,7 @@ def _forms(task: PreparedTask, targets: list[str]) -> list[tuple[str, str, str]]
 
 
 def _misses(registry: Registry, task: PreparedTask, rows: Rows) -> list[Miss]:
-    """A row can be right if any of its references can."""
+    """Finds the rows for which no reference can get a full score."""
     scorer, references = Scorer(registry, task.info, rows), rows.references or ()
     row_of = np.repeat(np.arange(len(rows)), list(map(len, references)))
     forms = np.array(_forms(task, [target for each in references for target in each]), object)
@@ -114,7 +116,7 @@ def _share(count: int, total: int, split: str) -> str:
 
 
 def _excerpt(text: str, other: str) -> str:
-    """In quotes, from a little before the place where it departs from `other`."""
+    """Quotes an excerpt of `text` that starts a little before it first differs from `other`."""
     start = 0 if text == other else max(shared_length(text, other) - SHOWN_CHARACTERS // 2, 0)
     end = start + SHOWN_CHARACTERS
     return repr(("..." if start else "") + text[start:end] + ("..." if end < len(text) else ""))

@@ -11,7 +11,7 @@ from mocl_dist.modules.composition import Composition
 
 
 class BackboneView:
-    """It runs the model and does not hand out its weights, which every method on a worker shares."""
+    """Lets a method run the model but hides its weights, which every method on a worker shares."""
 
     def __init__(self, backbone: Backbone) -> None:
         self._backbone = backbone
@@ -27,7 +27,7 @@ class BackboneView:
         readout: Readout,
         dropout: bool = True,
     ) -> Tensor:
-        """As `Backbone.loss`."""
+        """Computes `Backbone.loss`, and records whether its gradient ever reaches a module."""
         loss = self._backbone.loss(rows, targets, composition, readout, dropout)
         if loss.requires_grad and not self.has_given_gradients:
             layout, _ = Layout.flatten(replace(composition, mixing_weights=None))

@@ -15,13 +15,13 @@ Scoring = Literal["rank", "likelihood", "generate"]
 
 @dataclass(frozen=True)
 class TrainConfig:
-    """Its fields' names are part of the stored format."""
+    """The settings that a stage is trained with. The fields' names are part of the stored format."""
 
     task: TaskInfo
-    method: str = field(metadata={"alias": "rule"})  # whose training this is. Files and keys say "rule"
+    method: str = field(metadata={"alias": "rule"})  # stored as "rule" in files and keys
     seed: int
-    kind: str  # of module
-    size: int  # its prefix length or rank
+    kind: str  # the kind of module
+    size: int  # the module's prefix length or rank
     lr: float
     epochs: int
     patience: int
@@ -32,7 +32,8 @@ class TrainConfig:
     scoring: Scoring = "rank"
     method_params: dict[str, Any] = field(default_factory=dict, metadata=ADDED)
     module_params: dict[str, Any] = field(default_factory=dict, metadata=ADDED)
-    code: dict[str, str] = field(default_factory=dict, metadata=ADDED)  # by role: see `Registry.code`
+    # identifies each component's code, by role; see `Registry.code`
+    code: dict[str, str] = field(default_factory=dict, metadata=ADDED)
 
     # The trainer's parameters that have no field above, where they differ from their defaults.
     training_params: dict[str, Any] = field(default_factory=dict, metadata=ADDED)
@@ -53,8 +54,8 @@ NAMED_PARAMS = tuple(each.name for each in fields(TrainConfig) if each.name in P
 
 @dataclass(frozen=True)
 class Epoch:
-    loss: float  # the mean in training, less the key's loss
-    validation: float | None  # None when scoring ended as soon as this epoch could not be the best
+    loss: float  # the mean training loss, without the task key's loss
+    validation: float | None  # None if validation stopped early because the epoch could not be the best
     seconds: float
-    last: bool  # training ends with it
-    validation_rows: int | None = None  # that were scored, if that was recorded
+    last: bool  # whether training ends with this epoch
+    validation_rows: int | None = None  # how many rows were scored, if that was recorded

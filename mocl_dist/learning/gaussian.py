@@ -7,7 +7,7 @@ from torch import Tensor
 
 from mocl_dist.learning.inputs import Examples
 
-CHUNK_ROWS = 8192  # bounds the copies in double precision
+CHUNK_ROWS = 8192  # limits the memory taken by copies in double precision
 
 
 def statistics_of(examples: Examples) -> dict[str, Tensor]:
@@ -27,9 +27,10 @@ def class_statistics(embeddings: Tensor, labels: Tensor) -> dict[str, Tensor]:
 
 
 def shared_covariance(statistics: Sequence[Mapping[str, Tensor]]) -> Tensor:
-    """Pooled, and shrunk by OAS (Chen et al., 2010): few-shot tasks have fewer rows than dimensions.
+    """The pooled covariance of all tasks, with OAS shrinkage (Chen et al., 2010).
 
-    scikit-learn's estimator needs the rows themselves, which continual learning may not keep.
+    Shrinkage is needed because few-shot tasks have fewer rows than dimensions. scikit-learn's estimator needs
+    the rows themselves, which continual learning may not keep.
     """
     rows = sum(int(task["counts"].sum()) for task in statistics)
     covariance = torch.zeros_like(statistics[0]["scatter"], dtype=torch.float64)
@@ -39,14 +40,14 @@ def shared_covariance(statistics: Sequence[Mapping[str, Tensor]]) -> Tensor:
     identity = torch.eye(width, dtype=torch.float64)
     variance, mean_square = float(covariance.trace()) / width, float(covariance.square().mean())
     spread = (rows + 1) * (mean_square - variance**2 / width)
-    if spread <= 0:  # as with one row in each class: plain distance is all that is left
+    if spread <= 0:  # for example with one row in each class; fall back to Euclidean distance
         return identity
     shrinkage = min((mean_square + variance**2) / spread, 1.0)
     return (1 - shrinkage) * covariance + shrinkage * variance * identity
 
 
 def nearest_task(embeddings: Tensor, statistics: Sequence[Mapping[str, Tensor]]) -> Tensor:
-    """[rows, width] -> [rows], indices into `statistics`."""
+    """For each embedding, the index in `statistics` of the task that has the nearest class mean."""
     means = torch.cat([task["means"] for task in statistics]).double()
     owners = torch.cat([torch.full((len(task["means"]),), n) for n, task in enumerate(statistics)])
     # With one covariance, the nearest mean is the largest of these linear scores.

@@ -91,11 +91,13 @@ class WeightedF1(Metric):
     def score(self, labels: np.ndarray, predictions: np.ndarray) -> float:
         from sklearn.metrics import f1_score
 
-        classes = sorted(set(labels))  # text that is no label of these rows is wrong, and not a class more
+        # Average over the true classes only. Any other prediction is wrong, and does not add a class.
+        classes = sorted(set(labels))
         return float(f1_score(labels, predictions, labels=classes, average=self.average, zero_division=0))
 
     def upper_bound(self, labels: np.ndarray, predictions: np.ndarray, scored: np.ndarray) -> float:
-        return self.score(labels, np.where(scored, predictions, labels))  # a right row lowers no class's F1
+        # Assume that the unscored rows are right, which cannot lower any class's F1.
+        return self.score(labels, np.where(scored, predictions, labels))
 
 
 @register("macro_f1")
@@ -104,7 +106,7 @@ class MacroF1(WeightedF1):
 
 
 class TextMetric(RowMetric):
-    """A row scores as its best reference does."""
+    """A metric for generated text, which scores each row by its best-matching reference."""
 
     generative = True
 
@@ -130,7 +132,7 @@ class RougeL(TextMetric):
 
 @register("exact_match")
 class ExactMatch(TextMetric):
-    """Whatever the case, the spaces and the punctuation, but a number keeps its sign, point and slash."""
+    """Exact match, ignoring case, spacing and punctuation. A number keeps its sign, point and slash."""
 
     version = 2
 
@@ -140,7 +142,7 @@ class ExactMatch(TextMetric):
 
 @lru_cache(2**14)  # `upper_bound` asks again for every row that is already scored
 def _rouge_l(reference: str, prediction: str) -> float:
-    if reference == prediction:  # as in the check of a perfect model; the table of subsequences is slow
+    if reference == prediction:  # a shortcut for `check_attainable`, since the full computation is slow
         return float(bool(rouge_words(reference)))
     return _rouge_scorer().score(reference, prediction)["rougeL"].fmeasure
 

@@ -1,4 +1,4 @@
-"""What the metrics of generated text compare: a text's words, without what should not matter."""
+"""Splits generated text into normalized words, which the text metrics compare."""
 
 import string
 import unicodedata
@@ -41,19 +41,25 @@ _NUMBER_OR_PUNCTUATION = regex.compile(
 
 
 def exact_words(text: str) -> list[str]:
-    """Without case and punctuation, but for what belongs to a number. Punctuation alone is kept."""
+    """The words that exact match compares: lower case, and without punctuation except in numbers.
+
+    A text that is only punctuation keeps it.
+    """
     text = _INVISIBLE.sub("", _folded(text)).translate(_NUMBER_SIGNS)
     text = _THOUSANDS.sub(lambda number: number[0].replace(",", ""), _SPACED_OPERATOR.sub(r"\1", text))
     return _NUMBER_OR_PUNCTUATION.sub(lambda found: found["kept"] or "", text).split() or text.split()
 
 
 def rouge_words(text: str) -> list[str]:
-    """On English, these are the stemmed words of `rouge-score`, which drops every other letter."""
+    """The words that ROUGE compares, in any script.
+
+    On English they equal the stemmed words of `rouge-score`, which drops all letters outside ASCII.
+    """
     return [_stem(word) if word.isascii() else word for word in _WORD.findall(_folded(text))]
 
 
 def _folded(text: str) -> str:
-    """Whatever the case, the width of a character, and the way that an accent is stored."""
+    """Normalizes case, full-width characters and the encoding of accents."""
     text = text.translate(FULL_WIDTH_TO_ASCII).casefold()
     text = text.replace("i\N{COMBINING DOT ABOVE}", "i")  # what `casefold` makes of the Turkish İ
     return unicodedata.normalize("NFC", text)

@@ -25,9 +25,9 @@ from mocl_dist.spec.traits import MethodTraits
 
 @dataclass(frozen=True)
 class Predictions:
-    labels: np.ndarray  # of class names, or generated texts
+    labels: np.ndarray  # class names, or generated texts
     confidence: np.ndarray
-    tasks: np.ndarray  # of task names
+    tasks: np.ndarray  # task names
 
     @classmethod
     def blank(cls, rows: int) -> Self:
@@ -54,14 +54,14 @@ class Predictor:
         return kind(lr=config.lr, **{kind.size_parameter: config.size}, **config.module_params)
 
     def compose(self, lineage: Sequence[TaskWeights], inputs: Inputs) -> Composition:
-        """As the lineage's last stage was trained."""
+        """Composes the modules with the method and settings of the lineage's last stage."""
         config = lineage[-1].config
         return self.method_of(config).compose(self.kind_of(config), lineage, inputs)
 
     def known(
         self, traits: MethodTraits, stages: Sequence[TaskWeights], task: int, inputs: Inputs
     ) -> Predictions:
-        """For the task at an index of a run."""
+        """Predicts rows that are known to belong to the run's task at index `task`."""
         last = len(stages) - 1 if traits.forgets else task
         return self.with_lineage(
             stages[traits.lineage_start(last) : last + 1], stages[task].config.task, inputs
@@ -75,7 +75,7 @@ class Predictor:
         inputs: Inputs,
         composition: Composition | None = None,
     ) -> Predictions:
-        """For one of the lineage's tasks, by default under the composition of its last stage."""
+        """Predicts rows of one of the lineage's tasks, by default with the last stage's composition."""
         model = _Answering(self, lineage, inputs, composition or self.compose(lineage, inputs))
         labels, confidence = kind_of(task).predict(task, model)
         return Predictions(labels, confidence, np.full(len(inputs), task.name, object))
@@ -104,7 +104,7 @@ class Predictor:
 
 @dataclass(frozen=True)
 class _Answering:
-    """The two ways to answer some rows, between which the kind of task chooses."""
+    """Answers some rows by choosing classes or by generating text, as the kind of task asks."""
 
     predictor: Predictor
     lineage: Sequence[TaskWeights]
@@ -112,7 +112,7 @@ class _Answering:
     composition: Composition
 
     def choose_classes(self, task: TaskInfo) -> tuple[np.ndarray, np.ndarray]:
-        # Its own stage's, since a later task that generates has no way of scoring labels.
+        # Use the task's own `scoring`, because a later generative task has no way of scoring labels.
         scoring = self.lineage[_place_of(task, self.lineage)].config.scoring
         readout = readout_of(self.lineage, task)
         return self.predictor.classify(self.inputs, self.composition, readout, task.classes, scoring)[1:]
@@ -123,7 +123,7 @@ class _Answering:
 
 
 def readout_of(lineage: Sequence[TaskWeights], task: TaskInfo) -> Readout:
-    """A task's head is its own stage's, unless the last stage trained it again."""
+    """A task's label tokens and head. The head is its own stage's, unless the last stage retrained it."""
     index, again = _place_of(task, lineage), lineage[-1].old_heads
     return Readout(task.label_tokens, again[index] if index < len(again) else lineage[index].head)
 
@@ -133,6 +133,6 @@ def _place_of(task: TaskInfo, lineage: Sequence[TaskWeights]) -> int:
 
 
 def decoder(model: ModelId) -> Callable[[Sequence[int]], str]:
-    """Tokens to text. Only generating calls it, so the tokenizer loads late."""
+    """Returns a function from tokens to text. It loads the tokenizer only when it is first called."""
     tokenizer = lru_cache(load_tokenizer)
     return lambda tokens: decode_answer(tokenizer(model), tokens)

@@ -53,4 +53,4 @@ class Gaussian(Router):
 
 @register("blend")
 class Blend(BestKey):
-    """Uses the method's composition of all modules. The best key gives its size, scale and head."""
+    """Mixes all modules as the method does. The task with the best key sets the size, scale and head."""

@@ -25,7 +25,10 @@ def route(
     inputs: Inputs,
     ready: dict[int, Predictions] | None = None,
 ) -> Predictions:
-    """`ready` holds every row's prediction under some tasks, to be reused for the rows sent there."""
+    """Infers each row's task with a router, and predicts the row under that task.
+
+    `ready` maps some tasks to existing predictions for all rows, which are reused for the rows routed there.
+    """
     result, chosen = Predictions.blank(len(inputs)), predictor.registry.router(router)
     for task, rows in _groups(chosen.pick(inputs.embeddings, stages)):
         if isinstance(chosen, Blend):
@@ -58,7 +61,10 @@ def _blend(
 
 
 def _all_labels(stages: Sequence[TaskWeights]) -> tuple[tuple[tuple[int, ...], ...], np.ndarray]:
-    """The distinct label words of all tasks, and [words, tasks] of the class that each names, or None."""
+    """Returns the distinct label words of all tasks, and the class that each word names in each task.
+
+    The classes are an array of [words, tasks], with None where a task does not use the word.
+    """
     tasks = [stage.config.task for stage in stages]
     classes = [dict(zip(task.label_tokens, task.classes, strict=True)) for task in tasks]
     words = tuple(dict.fromkeys(word for task in classes for word in task))

@@ -9,11 +9,11 @@ from mocl_dist.data.rows import Rows, TaskInfo
 from mocl_dist.errors import InputError
 from mocl_dist.registry import Registry
 
-ROUNDING = 1e-6  # a cosine or a sum of shares may pass 1 by this much
+ROUNDING = 1e-6  # a cosine or a sum of shares may exceed 1 by this much
 
 
 class Scorer:
-    """Every score passes through here, so that no table or search gets one that is outside 0 to 1."""
+    """Applies a task's metric, and checks that every score lies between 0 and 1."""
 
     def __init__(self, registry: Registry, task: TaskInfo, rows: Rows) -> None:
         self._task, self._metric = task, registry.metric(task.metric)
@@ -24,7 +24,7 @@ class Scorer:
         return float(self._checked(self._metric.score(self.labels, self._answers(predictions)), ()))
 
     def row_scores(self, predictions: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray | None:
-        """Of the given `rows`, by default all. None if the metric is not a mean over rows."""
+        """Scores each of `rows`, by default all. Returns None if the metric is not a mean over rows."""
         labels = self.labels if rows is None else self.labels[rows]
         scores = self._metric.row_scores(labels, self._answers(predictions))
         return None if scores is None else self._checked(scores, labels.shape)
@@ -33,12 +33,15 @@ class Scorer:
         return self._metric.upper_bound(self.labels, self._answers(predictions), scored)
 
     def errors(self, predictions: np.ndarray, confidence: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """For each of `rows`, from -1 if it is surely right to 1."""
+        """How wrong each of `rows` is, from -1 (surely right) to 1 (surely wrong)."""
         scores = self.row_scores(predictions, rows)
         return self._kind.errors(self.labels[rows], (predictions, confidence), scores)
 
     def routed_scores(self, predictions: np.ndarray, home: np.ndarray) -> dict[str, float]:
-        """`home` marks the rows that went to their own task. `strict` counts all others as wrong."""
+        """The task's metric, its strict form and the routing accuracy.
+
+        `home` marks the rows that were routed to their own task. The strict score counts all others as wrong.
+        """
         return {
             self._task.metric: self.score(predictions),
             "strict": self.score(np.where(home, predictions, "")),

@@ -25,14 +25,14 @@ from mocl_dist.migrations.stages import upgraded_checkpoint
 class TrainResult:
     weights: TaskWeights
     validation: float
-    best_epoch: int  # from 1
+    best_epoch: int  # counted from 1
     module_weight: float | None  # the new module's mean weight over the training rows
 
 
 class Trainer:
-    """Call `run_epoch` until `done`, then `finish`.
+    """Trains one stage. Call `run_epoch` until `done`, then `finish`.
 
-    Every method trains a task key, though only MoCL composes with it: so their first stages are the same.
+    Every method trains a task key, though only MoCL composes with it, so that they can share first stages.
     """
 
     def __init__(self, task: Task, whole_curves: bool = False, with_module: bool = True) -> None:
@@ -91,7 +91,7 @@ class Trainer:
         )
 
     def checkpoint(self) -> bytes:
-        """With `epochs`, all that `resume` needs."""
+        """Serializes everything that `resume` needs, apart from `epochs`."""
         saved = named("now", self.weights.tensors()) | named("best", self.best)
         for name, tensor in self.trained.items():
             saved |= named(f"optimizer.{name}", self.optimizer.state[tensor])
@@ -106,7 +106,8 @@ class Trainer:
         for name, tensor in self.weights.trainable().items():
             tensor.copy_(saved[f"now.{name}"])
         for name, tensor in self.trained.items():
-            moments = part(f"optimizer.{name}", saved)  # and those of any tensor whose name goes on from this
+            # This also matches tensors whose names extend this one, which the next line filters out.
+            moments = part(f"optimizer.{name}", saved)
             self.optimizer.state[tensor] = {key: each for key, each in moments.items() if "." not in key}
         self.weights.state = part("now.state", saved)
         self.best, self.epochs = part("best", saved), list(epochs)
@@ -116,8 +117,8 @@ class Trainer:
         module = task.kind.create(backbone.geometry, config.size, task.generator("module"))
         key = torch.rand(backbone.geometry.width, generator=task.generator("key"))
         if config.key_init == "mean":
-            # The direction where the key loss is least. Adam's steps have a fixed size, so a key as
-            # short as a unit vector would be thrown off by the first few.
+            # Point the key where its loss is least, but keep the random key's length. Adam's steps have a
+            # fixed size, so the first few would throw a unit vector off.
             key = normalize(normalize(task.train.inputs.embeddings, dim=-1).mean(0).cpu(), dim=0) * key.norm()
         seen = [*(train.task for train, _ in task.old), config.task]
         *old_heads, head = (
@@ -128,7 +129,8 @@ class Trainer:
         self.method.begin_task(task, weights)
         if not with_module:
             weights.module = {}
-        return self._unfrozen(copied(weights.tensors()))  # copies, since a method may hand over the history's
+        # Copy the tensors, because a method may have taken them from an earlier stage.
+        return self._unfrozen(copied(weights.tensors()))
 
     def _unfrozen(self, tensors: Tensors) -> TaskWeights:
         weights = TaskWeights.from_tensors(self.config, tensors, self.device)
@@ -138,7 +140,7 @@ class Trainer:
         return weights
 
     def _batches(self, draws: np.random.Generator) -> Iterator[list[Examples]]:
-        """A batch has a part for each task among its rows."""
+        """Yields shuffled batches, each as a list with one `Examples` for each task among its rows."""
         ends = np.cumsum([len(each) for each in self.train])
         order = draws.permutation(ends[-1])
         for start in range(0, len(order), self.params.batch_size):
@@ -159,16 +161,20 @@ class Trainer:
                     loss
                     + (1 - cosine_similarity(examples.inputs.embeddings, self.weights.task_key[None])).mean()
                 )
-            if loss.requires_grad:  # if none ever does, `_require_gradients` says so
+            if loss.requires_grad:  # `_require_gradients` reports a loss that never has gradients
                 (loss * (len(examples) / rows)).backward()
         self.optimizer.step()
         self.optimizer.zero_grad()
         return total
 
     def _require_gradients(self) -> None:
-        """A penalty alone gives a module gradients too, so the model's own loss must have given some."""
+        """Raises if a module's tensor got no gradient in a whole epoch.
+
+        A penalty alone also gives gradients, so the model's own loss must have given some.
+        """
         idle = [name for name in self.trained if name.startswith("module.")]
-        if self.task.backbone.has_given_gradients:  # the optimizer has state only for what a step has reached
+        # The optimizer has state only for the tensors that have had a gradient.
+        if self.task.backbone.has_given_gradients:
             idle = [name for name in idle if not self.optimizer.state.get(self.trained[name])]
         if idle:
             raise InputError(
@@ -192,7 +198,7 @@ class Trainer:
         return max(scores.items(), key=lambda item: item[1], default=(0, -math.inf))
 
     def _head_without_module(self) -> Tensors:
-        """The first head was fitted to what the pruned module added."""
+        """Trains the head again with no module, because the first head relied on the pruned one."""
         again = Trainer(replace(self.task), with_module=False)
         while not again.done:
             again.run_epoch()

@@ -11,13 +11,13 @@ from mocl_dist.learning.weights import TaskWeights
 
 CHUNKS = 16
 LEAST_CHUNK_ROWS = 48
-LEAST_ROWS = 4 * LEAST_CHUNK_ROWS  # with fewer, the smaller batches cost more than ending early saves
+LEAST_ROWS = 4 * LEAST_CHUNK_ROWS  # with fewer, the smaller batches cost more than stopping early saves
 
 
 class Validator:
-    """The score is the mean over `parts`, which are each one task's rows.
+    """Computes the mean validation score over `parts`, each of which holds one task's rows.
 
-    The rule is exact: rows are left out only if the epoch would lose even with all of them right.
+    Stopping early is exact: rows are skipped only if the epoch would lose even with all of them right.
     """
 
     def __init__(self, predictor: Predictor, parts: Sequence[Examples]) -> None:
@@ -25,11 +25,16 @@ class Validator:
         self._scorers = [Scorer(predictor.registry, part.task, part.rows) for part in parts]
         self._part_of = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
         self._row_of = np.concatenate([np.arange(len(part)) for part in parts])
-        # Above 0 for rows that were lately wrong. They go first, since it is errors that end an epoch.
+        # This is above 0 for rows that were recently wrong. They are scored first, because errors are what
+        # lets validation stop early.
         self.difficulty = np.zeros(len(self._row_of))
 
     def score(self, lineage: Sequence[TaskWeights], to_beat: float | None = None) -> tuple[float | None, int]:
-        """The score, or None if it is at most `to_beat`, and the rows that were scored. NaN if diverged."""
+        """Returns the validation score and the number of rows that were scored.
+
+        The score is None if validation stopped because it could not exceed `to_beat`, and NaN if training
+        diverged.
+        """
         found = [Predictions.blank(len(part)) for part in self.parts]
         scored = [np.zeros(len(part), bool) for part in self.parts]
         rows = 0

@@ -1,4 +1,4 @@
-"""What one stage leaves behind, and its safetensors form."""
+"""The weights that a stage produces, and their safetensors form."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping

@@ -4,7 +4,7 @@ from mocl_dist.learning.methods.per_task import PerTask
 from mocl_dist.registry import register
 
 
-@register("epi", shares_first_stage=True)  # with no parents, every stage is a first one
+@register("epi", shares_first_stage=True)  # it is not chained, so every stage is a first stage
 class Epi(PerTask):
     """Trains the same modules as `per_task`, and infers each row's task from the nearest class mean.
 

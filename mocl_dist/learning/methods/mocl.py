@@ -19,7 +19,7 @@ SOFTMAX_SCALE = 8.0
 
 
 def cosines(embeddings: Tensor, stages: Sequence[TaskWeights]) -> Tensor:
-    """[rows, width] -> [rows, stages]: how well each row matches each stage's task key."""
+    """The cosine between each row's embedding and each stage's task key, [rows, stages]."""
     import torch
     from torch.nn.functional import normalize
 
@@ -27,7 +27,7 @@ def cosines(embeddings: Tensor, stages: Sequence[TaskWeights]) -> Tensor:
     return normalize(embeddings, dim=-1) @ normalize(keys, dim=-1).T
 
 
-@register("mocl", shares_first_stage=True)  # a softmax over one key is 1
+@register("mocl", shares_first_stage=True)  # with one task, its module's softmax weight is 1
 class Mocl(Method):
     """Trains a new module for each task, and gives each row a weighted sum of all the modules so far.
 
