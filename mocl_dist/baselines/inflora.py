@@ -32,7 +32,7 @@ class InfLora(IncLora):
     frozen = ("down",)
 
     class Params(Parameters):
-        # It changes only the later tasks, so a task's own trials could not judge it.
+        # This is not searched: it affects only later tasks, so a task's own trials could not judge it.
         energy: float = parameter(
             0.995, "ε, the share of a task's inputs that later tasks must stay clear of.", ge=0, le=1
         )
@@ -44,11 +44,14 @@ class InfLora(IncLora):
             basis = torch.cat([moments[:, :0], *(stage.state[name].cpu() for stage in task.history)], 1)
             residual = moments - basis @ (basis.T @ moments)
             directions, singular, _ = torch.linalg.svd(residual)
-            directions = directions[:, : len(basis) - basis.shape[1]]  # those that M leaves room for
-            # Where the residual has no energy left, its singular vectors may point anywhere.
+            # as many as the basis M leaves room for
+            directions = directions[:, : len(basis) - basis.shape[1]]
+            # Orthogonalize against M, because singular vectors may point anywhere once the residual has no
+            # energy.
             directions = torch.linalg.qr(torch.cat([basis, directions], 1)).Q[:, basis.shape[1] :]
             down.zero_()[: directions.shape[1]] = directions.T[: len(down)].float().to(down.device) / 3**0.5
-            missing = singular.square().flip(0).cumsum(0)  # with all but the last 1, 2, ... vectors added
+            # The energy that is left out if the last 1, 2, ... singular vectors are not added.
+            missing = singular.square().flip(0).cumsum(0)
             needed = int((missing > (1 - self.params.energy) * moments.square().sum() * (1 + 1e-12)).sum())
             self.added[name] = directions[:, :needed].float()
 
@@ -78,7 +81,7 @@ def input_moments(task: Task, weights: TaskWeights) -> dict[tuple[str, int], Ten
             sums[layer] = rows.T @ rows + sums.get(layer, 0)
             tokens[layer] += len(rows)
 
-    for number in range(len(task.train)):  # a single row has no padding
+    for number in range(len(task.train)):  # one row at a time, so that there is no padding
         row = task.train.take([number])
         task.loss(
             weights,

@@ -34,7 +34,7 @@ class Replay(Sequential):
         return [task.train, *(self._kept(task, old) for old in task.old_train if self.params.replay_share)]
 
     def _kept(self, task: Task, old: Examples) -> Examples:
-        """The same rows at every later task, as a buffer would hold."""
+        """Samples an earlier task's rows to replay. Every later task gets the same ones, as from a buffer."""
         order = task.rng("replay", old.task.name).permutation(len(old))
         firsts = np.unique(old.labels[order], return_index=True)[1]
         order = np.concatenate([order[firsts], np.delete(order, firsts)])
