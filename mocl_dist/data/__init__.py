@@ -1,1 +1,1 @@
-"""Files or the hub, to checked Arrow tables, to tokenized splits."""
+"""Reads tasks from files or the hub into Arrow tables, checks them, and splits and tokenizes them."""

@@ -15,7 +15,7 @@ UNANSWERABLE = "unanswerable"
 
 
 def read_references(batch: Table, target: str) -> list[list[str]]:
-    """The texts that are right for each row. A question that SQuAD gives no answer has `UNANSWERABLE`."""
+    """Reads each row's reference texts. A SQuAD question with no answer gets `UNANSWERABLE`."""
     references = [
         [re.sub("\r\n?", "\n", each.strip()) for each in cell if each.strip()]
         for cell in list_column(batch, target)
@@ -26,16 +26,17 @@ def read_references(batch: Table, target: str) -> list[list[str]]:
 
 
 def unanswerable_rows(batch: Table, target: str) -> list[int]:
-    """SQuAD 2.0 marks them with an empty list. A row whose answers are missing altogether is not one."""
+    """The rows that SQuAD 2.0 marks as unanswerable with an empty list. Missing answers do not count."""
     if fold(target) != SQUAD_ANSWERS:
         return []
     return [row for row, answers in enumerate(cell_values(batch, target)) if answers == []]
 
 
 def read_labels(batch: Table, label: str, listed: Collection[str] = ()) -> pa.Array:
-    """`datasets` stores classes as numbers, with -1 for none, and their names in the schema.
+    """Reads a label column as text, and replaces the class numbers of `datasets` with their names.
 
-    The numbers are kept if the task's `labels` has `listed` them rather than the names.
+    `datasets` stores the names in the schema, and uses -1 for no label. The numbers are kept if `listed`,
+    from the task's `labels`, holds numbers rather than names.
     """
     labels = spelt_column(batch, label)
     column = batch.schema.field(find_column(batch.schema.names, label))

@@ -15,7 +15,9 @@ _ROW, _ANSWER = "MOCL_DIST_ROW", "MOCL_DIST_ANSWER"
 class ChatFormat:
     before: str
     after: str
-    answer_lead: str | None  # a space in Llama 2 and nothing in Phi-4; None if the template does not show it
+    # What precedes the answer: a space in Llama 2, nothing in Phi-4, or None if the template does not show
+    # it.
+    answer_lead: str | None
 
     @classmethod
     def of(cls, tokenizer: Any, family: str) -> Self:

@@ -1,6 +1,6 @@
-"""What a user should know about a task's data before training, a sentence each.
+"""Checks of a task's data before training. Each finding is one sentence for the user.
 
-Where no score could mean anything, a check raises.
+A check raises an error instead if the data would make every score meaningless.
 """
 
 import re
@@ -35,7 +35,7 @@ def quoted(names: Iterable[str]) -> str:
 
 
 def first_rows(table: pa.Table) -> str:
-    """Messages count a source's rows from 1, as people do."""
+    """Names the table's first few rows for a message, counting from 1."""
     numbers = [str(row + 1) for row in table["row"][: SHOWN + 1].to_pylist()]
     return f"row{'s' if len(table) > 1 else ''} {listed(numbers)}"
 
@@ -56,7 +56,10 @@ def groups_of(groups: list[list[str]]) -> str:
 
 
 def spelt_lists(batch: pa.RecordBatch, columns: Iterable[str]) -> Iterator[str]:
-    """A CSV cannot say whether `['a', 'b']` is a list that pandas saved, or the very text that is meant."""
+    """Warns about columns whose text looks like lists or objects.
+
+    A CSV cannot say whether `['a', 'b']` is a list that pandas saved, or the very text that is meant.
+    """
     for name in columns:
         values = spelt_column(batch[:SAMPLE_ROWS], name).to_pylist()
         lists = [value for value in values if parse_nested(value) is not None]
@@ -70,7 +73,10 @@ def spelt_lists(batch: pa.RecordBatch, columns: Iterable[str]) -> Iterator[str]:
 def merged_labels(
     table: pa.Table, labels: Mapping[str, str], merged: Mapping[str, str], split: str
 ) -> Iterator[str]:
-    """Both map the table's spellings: to the label that each holds, and to the one that it is read as."""
+    """Warns about labels that look the same and are therefore read as one.
+
+    `labels` maps each spelling in the table to its own label, and `merged` to the label that it is read as.
+    """
     elsewhere = {merged[each]: merged[each] for each in merged if merged[each] != labels[each]}
     if groups := alike(elsewhere | dict(merged), (elsewhere | dict(merged)).__getitem__):
         rows = rows_labelled(table, [group[1] for group in groups])
@@ -79,7 +85,7 @@ def merged_labels(
 
 def similar_classes(table: pa.Table) -> Iterator[str]:
     counts = pc.value_counts(table["label"]).to_pylist()
-    # The commonest first, so that the rows named are those of a slip.
+    # Sort the commonest first, so that the message names the rows with the likely typo.
     names = [each["values"] for each in sorted(counts, key=lambda each: -each["counts"])]
     if groups := alike(names, lambda name: fold(name).replace(" ", "").rstrip(".")):
         rows = rows_labelled(table, [group[1] for group in groups])
@@ -126,7 +132,7 @@ def unseen_labels(table: pa.Table, classes: Sequence[str], split: str, origin: s
 
 
 def shortfalls(sizes: SplitSizes, classes: Sequence[str], data: DataSpec) -> Iterator[str]:
-    """A generative task has no `classes`, and its rows count as one."""
+    """Warns about splits that get fewer rows than asked for. A generative task counts as one class."""
     if not classes and sizes.train[0] == data.train_per_class:
         yield f"it has no classes, so data.train_per_class leaves it {counted(sizes.train[0], 'row')} in all"
     for split, got, is_short in (

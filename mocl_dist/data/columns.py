@@ -15,9 +15,9 @@ import pyarrow.compute as pc
 from mocl_dist.data.nested import fold, follow, paths_in, split_path
 from mocl_dist.errors import InputError, nearest
 
-TEXT = pa.large_string()  # a task's texts can pass the 2 GB of `pa.string`
-NESTED = {b"nested": b"json"}  # marks a field of text in which lists and objects are spelt as JSON
-ROWS_FOR_ADVICE = 100  # a message suggests the paths of this many rows
+TEXT = pa.large_string()  # a task's texts can exceed the 2 GB limit of `pa.string`
+NESTED = {b"nested": b"json"}  # marks a text field that holds lists and objects as JSON
+ROWS_FOR_ADVICE = 100  # an error message suggests the paths found in this many rows
 
 Table: TypeAlias = pa.Table | pa.RecordBatch
 
@@ -33,7 +33,7 @@ class MissingColumnError(InputError):
 
 
 def find_column(names: Sequence[str], wanted: str) -> int:
-    """The place of the column of that name, or else of the column that the path leads into."""
+    """The index of the column with that name, or of the column that a path such as `a.b` starts in."""
     start = split_path(names, wanted)
     if start is None:
         raise MissingColumnError.among(wanted, names)
@@ -47,12 +47,12 @@ def find_column(names: Sequence[str], wanted: str) -> int:
 
 
 def is_path(table: Table, name: str) -> bool:
-    """Whether the name leads into a column's cells. A column whose own name holds a dot comes first."""
+    """Whether the name is a path into a column's cells. A column with a dot in its name takes priority."""
     return bool(_locate(table, name)[1])
 
 
 def has_column(table: Table, name: str) -> bool:
-    """Whether the table has the column, or some row that the path fits."""
+    """Whether the table has the column or, for a path, at least one row in which the path exists."""
     if split_path(table.schema.names, name) is None:
         return False
     place, path = _locate(table, name)
@@ -76,7 +76,7 @@ def column_paths(table: Table, rows: int = ROWS_FOR_ADVICE) -> list[str]:
 
 
 def cell_values(table: Table, name: str) -> list[Any]:
-    """The lists and objects of a nested column, or what a path leads to. A row that lacks it gives None."""
+    """Each row's Python value at a column or path, or None where the row lacks it."""
     place, path = _locate(table, name)
     values = []
     for cell in _python_values(table.column(place)):
@@ -93,7 +93,7 @@ def spelt_column(table: Table, name: str) -> pa.Array:
 
 
 def text_column(table: Table, name: str) -> pa.Array:
-    """One string for each row, with "" for a missing one. A list of one is its item."""
+    """Reads one string for each row, with "" for a missing one. A list of one item gives that item."""
     field, values = _select(table, name)
     if not is_nested(field):
         return _spelt_values(field, values)
@@ -107,7 +107,7 @@ def text_column(table: Table, name: str) -> pa.Array:
 
 
 def list_column(table: Table, name: str) -> list[list[str]]:
-    """The strings in each cell, which is one of them or a list."""
+    """Reads each cell as a list of strings. A cell with a single value gives a list of one."""
     field, column = _select(table, name)
     values = _spelt_values(field, column).to_pylist()
     if not is_nested(field):
@@ -126,7 +126,7 @@ def list_column(table: Table, name: str) -> list[list[str]]:
 
 
 def without_views(table: Table) -> Table:
-    """Polars stores text as Arrow's views, which Arrow can neither filter nor take rows from."""
+    """Casts away the view types that Polars uses for text, which Arrow cannot filter or take from."""
     schema = pa.schema(map(_without_views, table.schema), table.schema.metadata)
     return table if schema == table.schema else table.cast(schema)
 
@@ -148,7 +148,10 @@ def is_nested(field: pa.Field) -> bool:
 
 
 def parse_nested(text: str) -> list[Any] | dict[Any, Any] | None:
-    """The list or object that a text spells in JSON, or in Python as pandas saves it. Items become text."""
+    """Parses a list or object written in JSON, or in Python as pandas saves it, or returns None.
+
+    A list's plain items become strings.
+    """
     value = _parse(text)
     if isinstance(value, list):
         return [item if isinstance(item, list | dict) else str(item) for item in value if item is not None]
@@ -170,7 +173,7 @@ def _parse(text: str) -> list[Any] | dict[Any, Any] | None:
 
 
 def _locate(table: Table, name: str) -> tuple[int, str]:
-    """The place of a column, and the path into its cells."""
+    """The index of a column, and the path into its cells."""
     start = split_path(table.schema.names, name)
     return find_column(table.schema.names, name), start[1] if start else ""
 
@@ -178,7 +181,7 @@ def _locate(table: Table, name: str) -> tuple[int, str]:
 def _select(table: Table, name: str) -> tuple[pa.Field, pa.Array | pa.ChunkedArray]:
     place, path = _locate(table, name)
     if path:
-        # A file's own true and false are spelt in lower case.
+        # Write booleans in lower case, as a JSON file does.
         values = [json.dumps(each) if isinstance(each, bool) else each for each in cell_values(table, name)]
         table, place = table_of([(name, values)]), 0
     return table.schema.field(place), table.column(place)
@@ -199,7 +202,7 @@ def _spelt_values(field: pa.Field, values: pa.Array | pa.ChunkedArray) -> pa.Arr
 
 
 def _python_values(values: pa.Array | pa.ChunkedArray) -> list[Any]:
-    """Text that spells a list or an object becomes one."""
+    """Converts a column to Python values, and parses any text that holds a list or an object."""
     cells = values.to_pylist(maps_as_pydicts="lossy")
     if pa.json_().extension_name in str(values.type):
         return [_decode_json(cell, values.type) for cell in cells]
@@ -208,7 +211,7 @@ def _python_values(values: pa.Array | pa.ChunkedArray) -> list[Any]:
 
 
 def _decode_json(value: Any, kind: pa.DataType) -> Any:
-    """`datasets` stores values whose shapes differ, such as messages with optional keys, as Arrow's JSON."""
+    """Decodes Arrow's JSON type, which `datasets` uses for values whose shapes differ between rows."""
     if isinstance(kind, pa.JsonType) and value is not None:
         with suppress(ValueError):
             return json.loads(value)
@@ -220,7 +223,7 @@ def _decode_json(value: Any, kind: pa.DataType) -> Any:
 
 
 def table_of(columns: Iterable[tuple[Any, Iterable[Any]]]) -> pa.Table:
-    """Named columns of Python values, as the text that a file saved from them would hold."""
+    """Builds a table of text from named columns of Python values, as a saved file would hold them."""
     fields, arrays = [], []
     for name, column in columns:
         values = list(column)
@@ -246,7 +249,7 @@ def _spelt(value: Any) -> str | None:
 
 
 def _plain(value: Any) -> Any:
-    """What JSON cannot spell. pandas holds the lists inside a nested cell as NumPy's arrays."""
+    """Converts a value that JSON cannot encode, such as the NumPy arrays in pandas' nested cells."""
     if isinstance(value, _CONTAINERS):
         return dict(value) if isinstance(value, Mapping) else list(value)
     return _spelt(value)

@@ -1,4 +1,4 @@
-"""A conversation, in the layout of `messages` or of ShareGPT, as a prompt and its answer."""
+"""Splits a conversation, in the `messages` or the ShareGPT layout, into a prompt and its answer."""
 
 from typing import Any, NamedTuple
 
@@ -65,7 +65,7 @@ def _transcript(turns: list[Message]) -> str:
 
 
 def _text(message: Message) -> str:
-    """Content is a text, or a list of pieces such as {"type": "text", "text": "..."}."""
+    """A message's text. Its content is a string, or a list such as [{"type": "text", "text": "..."}]."""
     texts = []
     for piece in message.content if isinstance(message.content, list) else [message.content]:
         text = piece.get("text") if isinstance(piece, dict) else piece

@@ -1,4 +1,4 @@
-"""The hashes of rows, which stand for them in keys. Stored stages depend on every detail here."""
+"""Hashes of rows, which represent them in keys. Stored stages depend on every detail here."""
 
 import hashlib
 import json
@@ -11,14 +11,15 @@ import pyarrow as pa
 from mocl_dist.data.prompts import CHUNK_ROWS, Prompts, PromptTokenizer
 from mocl_dist.data.rows import Rows
 
-# On these backbones, a classified row is hashed by its text, unless more than that decides its tokens.
+# On these backbones a classification row is hashed by its text, unless its tokens also depend on something
+# else, such as a truncated field.
 HASHED_BY_TEXT = ("t5", "encoder")
 
 
 def row_digests(
     table: pa.Table, prompts: Prompts, rows: Rows, prompter: PromptTokenizer, family: str
 ) -> np.ndarray:
-    """[rows, 32] bytes, so that each split's digest is a hash of hashes and no text is read twice."""
+    """Hashes each row, as [rows, 32] bytes. A split's digest hashes these, so no text is read twice."""
     answers = _values(table, "label") if rows.targets is None else _targets(rows, prompter)
     by_text = prompts.is_plain & (family in HASHED_BY_TEXT and rows.targets is None)
     digests = bytearray()

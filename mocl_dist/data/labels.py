@@ -1,4 +1,4 @@
-"""Labels as a file spells them, to the names of classes."""
+"""Converts labels, as a file writes them, to class names."""
 
 import re
 import unicodedata
@@ -11,12 +11,12 @@ _WHOLE_DECIMAL = re.compile(r"(-?(?:0|[1-9]\d*))\.0+")
 
 
 def plain_label(label: str) -> str:
-    """Without what nobody can see: outer spaces, and whether an accent is a character of its own."""
+    """Removes invisible differences from a label: outer spaces, and how its accents are encoded."""
     return unicodedata.normalize("NFC", label.strip())
 
 
 def single_label(spelling: str) -> str:
-    """A list of one is its item, and an empty list is no label."""
+    """Reads a cell as one label. A list of one gives its item, and an empty list gives no label."""
     items = parse_nested(spelling.strip())
     if items is None:
         return plain_label(spelling)
@@ -31,7 +31,7 @@ def single_label(spelling: str) -> str:
 
 
 class LabelNames:
-    """One task's labels. The training source comes first, so that no other decides how a class is spelt."""
+    """The spellings of one task's labels. The training source is read first, so its spellings win."""
 
     def __init__(self, renames: Mapping[str, str] | None) -> None:
         self.renames = renames and {plain_label(value): name for value, name in renames.items()}
@@ -46,11 +46,11 @@ class LabelNames:
         return _as_number(label) in self._spellings
 
     def read(self, spelling: str) -> str:
-        """What `labels` lists is taken at its word."""
+        """Reads a cell as a label. A value that the task's `labels` lists is never parsed as a list."""
         return label if (label := plain_label(spelling)) in (self.renames or ()) else single_label(spelling)
 
     def merge(self, label: str) -> str:
-        """`1` and `1.0` are one class: pandas writes the second in a column that has a gap."""
+        """The class's usual spelling. `1` and `1.0` are one class: pandas writes `1.0` if a cell is empty."""
         return label if label in (self.renames or ()) else self._spellings[_as_number(label)]
 
 

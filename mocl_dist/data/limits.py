@@ -1,6 +1,6 @@
 """Sizes past which input is refused. `docs/data.md` states them."""
 
-# Of a task's source; prediction streams any size.
+# These limits apply to a task's source. Prediction streams a file of any size.
 MAX_ROWS = 10_000_000
 MAX_SOURCE_BYTES = 5_000_000_000  # unpacked; the presets' largest source has 1.6 GB
 
@@ -9,6 +9,6 @@ MAX_CLASSES = 5_000
 MAX_LABEL_CHARACTERS = 500
 MAX_FIELD_CHARACTERS = 1_000_000
 MAX_LINE_CHARACTERS = 10_000_000
-# These two kinds cannot be streamed.
+# A whole JSON document and a workbook cannot be streamed, so they have limits of their own.
 MAX_JSON_CHARACTERS = 500_000_000
 MAX_WORKBOOK_BYTES = 500_000_000  # unpacked

@@ -7,17 +7,17 @@ from typing import Any
 
 from mocl_dist.data.conversations import PARTS, messages_of, parts_of
 
-MAX_DEPTH = 6  # of the paths that `paths_in` lists
+MAX_DEPTH = 6  # the longest path that `paths_in` lists
 _POSITION = re.compile(r"-?[0-9]{1,9}")
 
 
 def fold(name: str) -> str:
-    """What is left of a name when case and stray spaces are ignored."""
+    """Normalizes a name, so that names match whatever their case and stray spaces."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def split_path(names: Collection[str], path: str) -> tuple[str, str] | None:
-    """The longest start of the path that is among the names, and the rest. A name may itself hold dots."""
+    """Splits a path into its longest start that is among the names, and the rest. A name may hold dots."""
     start = path
     while True:
         rest = path[len(start) + 1 :]
@@ -39,7 +39,7 @@ def follow(value: Any, path: str) -> Any:
 
 
 def paths_in(values: Iterable[Any], depth: int = MAX_DEPTH) -> Iterator[tuple[str, ...]]:
-    """The steps to each plain value, or list of them, in these cells. A conversation gives its parts."""
+    """Yields the path to each plain value, or list of them, in these cells. A conversation gives `PARTS`."""
     children: dict[str, list[Any]] = {}
     for value in values:
         if messages_of(value):
@@ -69,7 +69,7 @@ def _step(value: Any, path: str) -> tuple[Any, str]:
 
 
 def _of_each(items: list[Any], path: str) -> tuple[list[Any], str]:
-    """A key of a list of objects gives that value of each, as one flat list."""
+    """Looks a key up in each object of a list. Returns the values as a flat list, and the path's rest."""
     if not items:
         return [], ""
     found = split_path({key: None for item in items if isinstance(item, dict) for key in item}, path)

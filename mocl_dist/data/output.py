@@ -58,7 +58,7 @@ class OutputFile:
         self._writer.write(batch)
 
     def write_objects(self, rows: Iterable[dict[str, Any]]) -> None:
-        """To a .jsonl file."""
+        """Writes rows to a .jsonl file."""
         self._file.writelines(f"{_json(row)}\n".encode() for row in rows)
 
     def _escape(self, column: pa.Array) -> pa.Array:
@@ -75,7 +75,7 @@ class OutputFile:
 
 @contextmanager
 def open_output(path: str | os.PathLike[str], verbatim: bool = False) -> Iterator[OutputFile]:
-    """Unless `verbatim`, a CSV's cells that a spreadsheet would run are escaped."""
+    """Opens an output file. Unless `verbatim`, CSV cells that a spreadsheet would run are escaped."""
     path = Path(path)
     if path.suffix.lower() not in ENDINGS or path.is_dir():
         raise InputError(f"{path}: the output must be a file that ends in {', '.join(ENDINGS)}")

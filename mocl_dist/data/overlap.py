@@ -1,4 +1,4 @@
-"""Rows whose text stands in two splits. A score on such a row measures memory, not learning."""
+"""Finds rows whose text occurs in two splits. A score on such a row measures memorization."""
 
 from collections.abc import Iterator, Mapping
 
@@ -9,8 +9,9 @@ import pyarrow.compute as pc
 from mocl_dist.data.checks import counted, first_rows
 from mocl_dist.errors import InputError
 
-# The first of each pair gives way to the second. Validation is cleared of test rows before training is
-# cleared of validation rows, since some benchmarks publish their test file as the validation file too.
+# Shared rows are dropped from the first split of each pair. Validation is cleared of test rows before
+# training is cleared of validation rows, since some benchmarks publish their test file as the validation file
+# too.
 _PAIRS = (("train", "test"), ("validation", "test"), ("train", "validation"))
 _NOUNS = {"train": "training", "validation": "validation", "test": "test"}
 _SOURCES = {
@@ -28,7 +29,7 @@ def is_shared(table: pa.Table, other: pa.Table) -> np.ndarray:
 
 
 def drop_shared(sources: Mapping[str, pa.Table], findings: list[str]) -> dict[str, pa.Table]:
-    """The sources by split, as if they had never held the shared rows. Adds to `findings`."""
+    """Drops the shared rows from the sources, and reports them in `findings`."""
     tables = dict(sources)
     for split, scored in _PAIRS:
         if split not in tables or scored not in tables:
@@ -59,7 +60,7 @@ def _count_labels(table: pa.Table) -> int:
 
 
 def describe_shared(sources: Mapping[str, pa.Table]) -> Iterator[str]:
-    """What `data.overlap: keep` leaves in."""
+    """Describes the shared rows that `data.overlap: keep` leaves in."""
     for split, scored in _PAIRS:
         if split in sources and scored in sources:
             table = sources[scored]

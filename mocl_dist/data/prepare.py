@@ -1,4 +1,4 @@
-"""A task to tokenized training, validation and test rows, for every seed."""
+"""Turns a task into tokenized training, validation and test rows for every seed."""
 
 import hashlib
 from collections.abc import Mapping
@@ -22,17 +22,17 @@ from mocl_dist.spec import DataSpec
 
 @dataclass(frozen=True)
 class PreparedTask:
-    """All of its Rows share one array of token ids."""
+    """A task's tokenized splits for every seed. All of its `Rows` share one array of token ids."""
 
     info: TaskInfo
     rendering: Rendering
     prompter: PromptTokenizer
     train: dict[int, Rows]  # by seed
-    train_cuts: dict[int, np.ndarray]  # their `Prompts.cuts`
+    train_cuts: dict[int, np.ndarray]  # the training rows' `Prompts.cuts`, by seed
     validation: dict[int, Rows]
     test: Rows
     test_source_rows: np.ndarray  # for each test row, its place in its source, from 0
-    shared_test_rows: int  # those whose text is also in the training or validation source
+    shared_test_rows: int  # how many also have their text in the training or validation source
     available: dict[str, int]
     labelled_rows: int  # the distinct training and validation rows of all seeds
     commonest_class: str | None  # in the training source; None for a generative task
@@ -51,7 +51,7 @@ def prepare_task(
     max_length: int,
     family: str,
 ) -> PreparedTask:
-    """`seeds` maps each seed to a further cap on its validation rows per class, or to None."""
+    """Splits and tokenizes a task. `seeds` maps each seed to a cap on validation rows per class, or None."""
     try:
         return _prepare(task, data, seeds, tokenizer, max_length, family)
     except InputError as error:
@@ -71,7 +71,7 @@ def _prepare(
     kind = kind_of(task.info)
     info = kind.for_backbone(task.info, prompter)
     train, validation, shortfalls = _draw(task, data, seeds)
-    # From here on, a position is into the three tables, one after another.
+    # From here on, positions index the three tables joined end to end.
     everything = pa.concat_tables(
         each for each in (task.train, task.validation, task.test) if each is not None
     )
@@ -117,7 +117,10 @@ def _prepare(
 def _draw(
     task: LoadedTask, data: DataSpec, seeds: Mapping[int, int | None]
 ) -> tuple[dict[int, np.ndarray], dict[int, np.ndarray], list[str]]:
-    """Each seed's training and validation rows, and the shortfalls. A validation file follows `train`."""
+    """Draws each seed's training and validation positions, and warns of splits that are too small.
+
+    The positions of a validation file's rows come after those of `task.train`.
+    """
     classes = len(task.strata)
     if data.train_rows and data.train_rows < classes:
         raise InputError(f"data.train_rows: {classes} classes need at least {classes} rows")
@@ -140,7 +143,7 @@ def _draw(
                 len(labels) + part[: data.validation_per_class] for part in splits.by_class(order, own_labels)
             ]
         elif data.overlap == "drop":
-            # The draw keeps copies of a text together, but not those in two classes, or that fill a class.
+            # The draw keeps copies of a text together, unless they are in two classes or fill a whole class.
             trained = task.duplicate_of[train[seed]]
             unseen = [part[~np.isin(task.duplicate_of[part], trained)] for part in parts]
             if not any(map(len, unseen)):

@@ -1,4 +1,4 @@
-"""A word from work that takes long."""
+"""Logs the progress of slow work."""
 
 import logging
 import time
@@ -14,7 +14,10 @@ Item = TypeVar("Item")
 def with_progress(
     items: Iterable[Item], subject: object, done: str, size: Callable[[Item], int] = lambda _: 1
 ) -> Iterator[Item]:
-    """Logs "subject: 1,000 done". The pauses double, since a reader may be feeding hours of prediction."""
+    """Yields the items, and now and then logs a count such as "subject: 1,000 done".
+
+    The pauses between messages double, since a reader may be feeding hours of prediction.
+    """
     count, pause = 0, FIRST_SECONDS
     due = time.monotonic() + pause
     for item in items:

@@ -1,4 +1,4 @@
-"""Rendered rows to the tokens that a model reads, and answers to the tokens that it should say."""
+"""Tokenizes rendered rows into the prompts that a model reads, and answers into its targets."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -23,13 +23,14 @@ UNCUT = -1
 @dataclass(frozen=True)
 class Prompts:
     tokens: Tokens
-    cuts: np.ndarray  # [rows, shown fields]: the row's tokens before the field's cut, or UNCUT
-    # For each row, whether the tokenizer alone makes the same of its text, with `truncation=True`.
+    # [rows, shown fields]: how many of the row's tokens precede the field's truncation, or UNCUT
+    cuts: np.ndarray
+    # For each row, whether calling the tokenizer on its text with `truncation=True` gives the same tokens.
     is_plain: np.ndarray
 
 
 def decode_answer(tokenizer: Any, ids: Sequence[int]) -> str:
-    """The text that a metric gets of generated tokens."""
+    """Decodes generated tokens to the text that a metric scores."""
     return tokenizer.decode(list(ids), skip_special_tokens=True).strip()
 
 
@@ -40,7 +41,7 @@ class PromptTokenizer:
         """`rows_end_lines` says that most rows have an `ending`, so that an answer starts a line."""
         self.tokenizer, self._rendering, self._family = tokenizer, rendering, family
         self.answers_in_tokens = family != "encoder"
-        self.answer_continues = family == "decoder"  # it follows the prompt, in one sequence
+        self.answer_continues = family == "decoder"  # The answer follows the prompt in one sequence.
         self.end_token: int = tokenizer.eos_token_id
         self._texts = TextTokenizer(tokenizer)
         self._targets = TextTokenizer(tokenizer, for_targets=True) if family == "seq2seq" else self._texts
@@ -50,11 +51,11 @@ class PromptTokenizer:
         self._opening, self._closing = self._texts.opening, self._texts.closing
         if (
             self.answer_continues
-        ):  # a few decoders' tokenizers close every text, but the answer is yet to come
+        ):  # a few decoders' tokenizers append an end token, but the answer is yet to come
             self._closing = self._unclosed(self._closing)
         self._before, self._after = "", ""
         if self._chat:
-            self._opening, self._closing = [], []  # the format spells its own
+            self._opening, self._closing = [], []  # the chat format has its own special tokens
             self._before, self._after = self._chat.before, self._chat.after or DEFAULT_CUE
         elif self.answer_continues and rendering.template is None:
             self._after = DEFAULT_CUE
@@ -62,7 +63,8 @@ class PromptTokenizer:
         self._room = max_length - len(self._opening) - len(self._closing)
         self._truncator = Truncator(self._texts, rendering.truncate, max_length, self._room)
 
-        # A prompt that ends in a field has no fixed ending. Any sign will then do to tokenize answers after.
+        # Answers are tokenized after the prompt's fixed ending. If it ends in a field, any punctuation will
+        # do.
         self._ending = self._after or rendering.cue.rstrip(" ") or ":"
         self._plain_lead = "" if self._ending[-1].isspace() else " "
         self._lead = self._find_lead()
@@ -71,7 +73,7 @@ class PromptTokenizer:
             self._ending, self._lead = "\n", ""
 
     def prompts(self, table: pa.Table | pa.RecordBatch) -> Prompts:
-        """Of rows with the columns of `Rendering.layout`."""
+        """Tokenizes rows that have the columns of `Rendering.layout`."""
         cuts = np.full((len(table), len(self._rendering.shown)), UNCUT, np.int32)
         is_plain, parts = np.zeros(len(table), bool), []
         adds_nothing = not (self._before or self._after or self._repeated_start or self._repeated_end)
@@ -91,7 +93,7 @@ class PromptTokenizer:
         return Prompts(Tokens.join(parts), cuts, is_plain)
 
     def answers(self, texts: Sequence[str]) -> list[list[int]]:
-        """Without the end token. For a decoder-only model, as they are spelt after the prompt."""
+        """Tokenizes answers without the end token. For a decoder, they are tokenized after the prompt."""
         if self._family == "seq2seq":  # BART's answers open with a token of their own
             opening, closing = self._targets.opening, self._unclosed(self._targets.closing)
             return [[*opening, *ids, *closing] for ids in self._encode_after("", texts)]
@@ -105,7 +107,7 @@ class PromptTokenizer:
         ]
 
     def is_plain_answer(self, text: str) -> bool:
-        """Whether its tokens follow from the prompt's and from the tokenizer alone."""
+        """Whether the answer's tokens depend only on its text, the prompt and the tokenizer."""
         return self._lead == self._plain_lead and not self._targets.spells_special_token(text)
 
     def _fitted(self, chunk: pa.Table | pa.RecordBatch) -> Iterator[tuple[list[int], dict[int, int], bool]]:
@@ -129,7 +131,7 @@ class PromptTokenizer:
         return prompt
 
     def _find_repeated_tokens(self) -> tuple[str, str]:
-        """The start and the end of a template, where they spell the tokens that every prompt gets anyway."""
+        """Finds special tokens at the template's start and end that every prompt gets anyway."""
         start, end = self._rendering.fixed_texts[0], self._rendering.cue
         opening = [self.special_tokens.get(number, "") for number in self._opening]
         if self._chat:

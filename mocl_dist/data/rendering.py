@@ -1,4 +1,4 @@
-"""A row's fields to the one text that the model reads."""
+"""Renders a row's fields as the one text that the model reads."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -16,7 +16,9 @@ from mocl_dist.spec import DataSpec, TaskSpec
 from mocl_dist.spec.tasks import Truncate
 
 SPANS = pa.list_(pa.int32())
-PROMPT_RULE = 3  # raise it when the same fields get other tokens, and keep the last rule for what it trained
+# The version of the rules that turn fields into tokens. Raise it when the same fields get other tokens, and
+# keep the previous rule for the models that it trained.
+PROMPT_RULE = 3
 _LAST_LINE_BREAKS = r"(?P<breaks>\n{1,4})[ \t]*$"  # a few at most, since they are never cut
 
 
@@ -26,9 +28,9 @@ class Rendering:
     template: str | None = None
     field_names: bool = True
     chat_template: bool = field(default=False, metadata={"added": True})
-    # These decide only a row's tokens, so two tasks that differ in them still show rows alike.
+    # These affect only a row's tokens and not its text, so they are left out of comparisons.
     truncate: Truncate = field(default="end", compare=False)
-    rule: int = field(default=PROMPT_RULE, compare=False)  # lower for what an earlier release trained
+    rule: int = field(default=PROMPT_RULE, compare=False)  # lower for a model that an earlier release trained
 
     @classmethod
     def of(cls, task: TaskSpec, data: DataSpec) -> Self:
@@ -83,7 +85,8 @@ class Rendering:
         pieces = [
             piece for lead, name in zip(leads, self.shown, strict=True) for piece in (lead, values[name])
         ]
-        pieces = [pc.cast(piece, TEXT) for piece in (*pieces, self.cue, "")]  # the last is the separator
+        # the last is the join's separator
+        pieces = [pc.cast(piece, TEXT) for piece in (*pieces, self.cue, "")]
         lengths = [pc.if_else(has_text, pc.utf8_length(piece), 0).to_numpy() for piece in pieces[:-2]]
         edges = np.stack(lengths, axis=1).cumsum(axis=1, dtype=np.int32)
         spans = pa.FixedSizeListArray.from_arrays(edges.ravel(), len(lengths)).cast(SPANS)
@@ -91,7 +94,10 @@ class Rendering:
         return pa.record_batch({"text": text, "spans": spans, "ending": self._endings(table)})
 
     def _endings(self, table: pa.Table | pa.RecordBatch) -> pa.Array:
-        """A template of one field alone passes on finished prompts, whose last line breaks count."""
+        """Each row's trailing line breaks, which are kept only if the template is a single field.
+
+        Such a template passes on finished prompts, in which the final line breaks matter.
+        """
         if self.template is None or self.fixed_texts != ("", ""):
             return pa.repeat(pa.scalar("", TEXT), len(table))
         prompts = _unix_lines(text_column(table, self.fields[self.shown[0]]))
@@ -110,7 +116,7 @@ def inputs_reveal_task(renderings: Iterable[Rendering]) -> bool:
 
 
 def _tidy(values: pa.Array) -> pa.Array:
-    """Line ends and outer spaces depend on the program that saved the file."""
+    """Normalizes line ends and strips outer spaces, which depend on the program that saved the file."""
     return _unix_lines(pc.utf8_trim_whitespace(values))
 
 

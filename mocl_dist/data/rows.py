@@ -7,7 +7,8 @@ import numpy as np
 
 from mocl_dist.data.tokens import Tokens
 
-# A task's name and a digest of rows. Two tasks may share a digest and number their classes differently.
+# A task's name and a digest of rows. The name is needed because two tasks may share a digest and number their
+# classes differently.
 SplitId = tuple[str, str]
 
 
@@ -16,24 +17,26 @@ class TaskInfo:
     name: str
     classes: tuple[str, ...]  # the labels of the training file; none for a generative task
     words: tuple[str, ...]  # for each class, what a generating model should say
-    label_tokens: tuple[tuple[int, ...], ...]  # of `words`, with the end token; each () for an encoder
+    # The tokens of `words`, with the end token. Each is empty for an encoder.
+    label_tokens: tuple[tuple[int, ...], ...]
     metric: str
-    max_new_tokens: int = field(default=0, metadata={"added": True})  # with the end token; 0: classification
+    # counts the end token; 0 for classification
+    max_new_tokens: int = field(default=0, metadata={"added": True})
     answer_pattern: str | None = field(default=None, metadata={"added": True})
 
     @property
     def longest_answer(self) -> int:
-        """In tokens; 0 for an encoder."""
+        """The length of the longest possible answer in tokens, or 0 for an encoder."""
         return max([self.max_new_tokens, *map(len, self.label_tokens)])
 
 
 @dataclass(frozen=True)
 class Rows:
     tokens: Tokens
-    labels: np.ndarray  # int64 [rows], into `names`
+    labels: np.ndarray  # int64 [rows], indices into `names`
     names: tuple[str, ...]  # the task's classes, then any label that training never saw
-    digest: str  # of the rendered texts and label names, in order
-    # A generative task's rows have these, and are all of one class, named "".
+    digest: str  # a hash of the rendered texts and label names, in order
+    # Only a generative task's rows have the fields below. They are all of one class, named "".
     targets: Tokens | None = None  # each row's first reference, with the end token
     references: tuple[tuple[str, ...], ...] | None = None
 

@@ -138,7 +138,7 @@ def _scalar(text: str) -> str:
 
 
 def _flow(value: str | Sequence[Any] | Mapping[str, Any]) -> str:
-    """YAML on one line."""
+    """Formats a value as YAML on one line."""
     if isinstance(value, str):
         return _scalar(value)
     if isinstance(value, Mapping):

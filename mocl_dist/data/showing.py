@@ -1,4 +1,4 @@
-"""Training rows as a person can check them, decoded from the very tokens that the model gets."""
+"""Shows training rows for a person to check, decoded from the exact tokens that the model gets."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -29,11 +29,11 @@ def show_rows(task: PreparedTask, seed: int, count: int) -> Iterator[str]:
 
 
 def _spelt(prompter: PromptTokenizer, before: list[int], ids: Sequence[int], cuts: Mapping[int, str]) -> str:
-    """`cuts` holds a remark to put before some of the tokens."""
+    """Decodes tokens for display, and marks special ones. `cuts` maps positions to remarks to insert."""
     special = prompter.special_tokens
 
     def decoded(count: int) -> str:
-        # Always from the start, since a token's spelling depends on what precedes it.
+        # Always decode from the start, since a token's text depends on what precedes it.
         return prompter.tokenizer.decode([*before, *ids[:count]], clean_up_tokenization_spaces=False)
 
     whole = decoded(len(ids))
@@ -54,5 +54,5 @@ def _spelt(prompter: PromptTokenizer, before: list[int], ids: Sequence[int], cut
 
 
 def _escaped(text: str) -> str:
-    """A row's control characters must not reach the terminal, and its backslashes must not pass for them."""
+    """Escapes control characters, to protect the terminal, and backslashes, to keep escapes unambiguous."""
     return "".join(each if each.isprintable() and each != "\\" else repr(each)[1:-1] for each in text)

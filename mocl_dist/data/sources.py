@@ -24,7 +24,8 @@ from mocl_dist.spec.loading import locate
 from mocl_dist.spec.tasks import SPLITS, InMemory
 
 REFERENCES = pa.large_list(TEXT)
-# `row` counts from 0, in the source. A generative task's labels are "", and any other's references null.
+# `row` is the index in the source, from 0. A generative task's labels are "", and a classification task's
+# references are null.
 EXAMPLES = pa.schema(
     {"row": pa.int64(), "text": TEXT, "spans": SPANS, "ending": TEXT, "label": TEXT, "references": REFERENCES}
 )
@@ -35,7 +36,7 @@ _SEVERAL_TURNS = "conversations have several turns; each is one row, whose targe
 @dataclass(frozen=True)
 class Split:
     origin: str  # the file or hub split, for messages
-    table: pa.Table  # of EXAMPLES; a missing text or label is ""
+    table: pa.Table  # has the schema EXAMPLES; a missing text or label is ""
 
 
 def read_splits(spec: TaskSpec, rendering: Rendering, warn: Warn) -> dict[str, Split]:
@@ -54,7 +55,7 @@ def read_splits(spec: TaskSpec, rendering: Rendering, warn: Warn) -> dict[str, S
 
 
 def _require_answers(source: Split, split: str, spec: TaskSpec) -> None:
-    """Many benchmarks publish their test rows without the answers."""
+    """Refuses a validation or test source with no answers, as many benchmarks publish their test rows."""
     if spec.target is None:
         answers = pc.utf8_trim_whitespace(source.table["label"])
     else:
@@ -195,7 +196,7 @@ def _kept(batch: pa.RecordBatch, spec: TaskSpec) -> np.ndarray:
 
 
 def _conventions(batch: pa.RecordBatch, spec: TaskSpec) -> Counter[str]:
-    """Counts the rows whose target a convention has chosen."""
+    """Counts the rows whose target follows a convention: unanswerable questions, and multi-turn chats."""
     counts: Counter[str] = Counter()
     if spec.target is not None:
         counts[_UNANSWERABLE] = len(unanswerable_rows(batch, spec.target))

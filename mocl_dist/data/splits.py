@@ -19,7 +19,7 @@ class SplitSizes:
 
 
 def random_keys(rows: int, task: str, purpose: str, seed: int = 0) -> np.ndarray:
-    """A random number for each row. A draw takes the lowest, so a larger draw holds a smaller one."""
+    """A random number for each row. A sample takes the lowest, so a larger one contains a smaller one."""
     entropy = hashlib.sha256(f"{purpose}/{seed}/{task}".encode()).digest()
     return np.random.default_rng(int.from_bytes(entropy)).random(rows)
 
@@ -37,7 +37,8 @@ def hold_out(labels: np.ndarray, duplicate_of: np.ndarray, share: float, task: s
     counts = np.bincount(labels)
     held = np.zeros(len(duplicate_of), bool)
     for count, texts in zip(counts, by_class(order[sizes[order] > 0], labels, len(counts)), strict=True):
-        quota = min(max(round(share * count), 1), count - 2)  # a row each stays to train and validate
+        # leave one row for training and one for validation
+        quota = min(max(round(share * count), 1), count - 2)
         if quota > 0 and len(texts) > 1:
             texts = texts[sizes[texts] <= max(quota, sizes[texts].min())]
             held[texts[np.cumsum(sizes[texts]) - sizes[texts] < quota]] = True
@@ -45,14 +46,17 @@ def hold_out(labels: np.ndarray, duplicate_of: np.ndarray, share: float, task: s
 
 
 def plan_sizes(counts: np.ndarray, file_counts: np.ndarray, data: DataSpec, validate: bool) -> SplitSizes:
-    """`counts` are the rows left to draw from, and `file_counts` those before the test share left."""
+    """Decides how many rows of each class go to training and to validation.
+
+    `counts` are the rows left to draw from, and `file_counts` those before the test rows were held out.
+    """
     asked_validation = np.zeros_like(counts)
     if validate and data.validation_per_class:
         asked_validation += min(data.validation_per_class, 2**62)
     elif validate:
         asked_validation += np.maximum(np.rint(data.validation_share * file_counts).astype(int), 1)
     asked_train = _asked_train(counts, data)
-    if asked_train is None:  # training wants whatever is left, as long as that is most of the class
+    if asked_train is None:  # with no cap, training takes the rest, as long as that is most of the class
         fits = 2 * asked_validation <= counts if data.validation_per_class else asked_validation < counts
         asked_train = np.where(fits, counts - asked_validation, counts)
         train_is_short = np.zeros(len(counts), bool)

@@ -1,4 +1,4 @@
-"""A task's sources to checked tables, with the test rows drawn."""
+"""Loads a task's sources as checked tables, and draws its test rows."""
 
 from dataclasses import dataclass
 
@@ -21,7 +21,7 @@ NO_CLASS = ("",)  # the one label of a generative task's rows
 
 @dataclass(frozen=True)
 class LoadedTask:
-    """Each table is of `sources.EXAMPLES`."""
+    """A task's checked rows before tokenizing. Each table has the schema `sources.EXAMPLES`."""
 
     info: TaskInfo  # as yet without the tokens of its labels
     rendering: Rendering
@@ -31,7 +31,7 @@ class LoadedTask:
     held_out: np.ndarray  # bool: those that are set aside for testing
     validation: pa.Table | None  # None: drawn from `train`, for each seed
     test: pa.Table
-    shared_test_rows: int  # those whose text is also in the training or validation source
+    shared_test_rows: int  # how many also have their text in the training or validation source
     available: dict[str, int]  # the rows in the sources: "train", "test" and "all"
     findings: list[str]
 
@@ -45,12 +45,12 @@ class LoadedTask:
 
     @property
     def strata(self) -> tuple[str, ...]:
-        """The labels that rows are drawn by."""
+        """The labels by which the sampling of rows is stratified."""
         return self.classes or NO_CLASS
 
 
 def load_task(name: str, spec: TaskSpec, data: DataSpec, *, hold_out_test: bool = True) -> LoadedTask:
-    """Without `hold_out_test`, a task that has no test source gets no test rows."""
+    """Reads and checks a task. Without `hold_out_test`, one with no test source gets no test rows."""
     try:
         return _load(name, spec, data, hold_out_test)
     except InputError as error:

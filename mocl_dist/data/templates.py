@@ -7,7 +7,7 @@ from typing import Self
 
 from mocl_dist.errors import InputError, nearest
 
-# Not `str.format`: templates also come from other people's exports, and it would follow attributes.
+# We avoid `str.format`, which follows attributes, because templates also come from other people's exports.
 _BRACES = re.compile(r"(\{\{|\}\}|\{[^{}]*\}|[{}])")
 _DOUBLING = "for a brace that the model should read, double it: {{ or }}"
 
@@ -41,7 +41,7 @@ class Template:
 
 
 def likely_slips(template: str, fields: Collection[str]) -> Iterator[str]:
-    """What a valid template says, but its author may not have meant."""
+    """Warns about likely mistakes in a template that is valid."""
     yield from (f"template: {advice}" for advice in _doubled_names(template, fields))
     if r"\n" in template and "\n" not in template:
         yield (
@@ -51,7 +51,7 @@ def likely_slips(template: str, fields: Collection[str]) -> Iterator[str]:
 
 
 def _doubled_names(template: str, fields: Collection[str]) -> Iterator[str]:
-    """As Jinja's templates write a field."""
+    """Yields advice for each field that is written in doubled braces, as in Jinja."""
     for found in re.finditer(r"(?<!\{)\{\{\s*([^{}]*?)\s*\}\}", template):
         if found[1] in fields:
             yield f"doubled braces are literal ones, so write {{{found[1]}}} for the field, not {found[0]}"

@@ -1,4 +1,4 @@
-"""What the tokenizer and `max_length` take from a task's rows, a sentence each."""
+"""Warnings about what a task's rows lose to the tokenizer and to `max_length`."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -34,7 +34,8 @@ def cut_texts(cuts: np.ndarray, rendering: Rendering, max_length: int) -> Iterat
 
 def unknown_tokens(tokens: Tokens, rendering: Rendering, tokenizer: Any) -> Iterator[str]:
     unknown = tokenizer.unk_token_id
-    # A tokenizer of bytes, as GPT-2's, knows every character, and only lends this name to another token.
+    # A byte-level tokenizer, such as GPT-2's, knows every character. Its "unknown" token is really another
+    # one.
     if unknown in (None, tokenizer.bos_token_id, tokenizer.eos_token_id):
         return
 
@@ -53,7 +54,7 @@ def unknown_tokens(tokens: Tokens, rendering: Rendering, tokenizer: Any) -> Iter
 
 
 def identical_texts(table: pa.Table, tokens: Tokens) -> Iterator[str]:
-    """Only where the answers differ too, since nothing is lost otherwise."""
+    """Warns about different texts that get identical tokens, but only if their answers differ too."""
     hashes = np.fromiter((hash(ids.tobytes()) for ids in tokens), np.int64, len(tokens))
     _, groups, sizes = np.unique(hashes, return_inverse=True, return_counts=True)
     is_shared = sizes[groups] > 1

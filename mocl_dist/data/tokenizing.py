@@ -1,4 +1,4 @@
-"""Text to tokens, where the spelling of a special token is plain text in the parts that a user's row filled.
+"""Tokenizes text so that a special token's spelling, such as `</s>`, stays plain text in a user's row.
 
 Transformers' `split_special_tokens` cannot do this. It applies to a whole text, template and all, and T5's
 and XLM-R's vocabularies still match `</s>` under it. So each such spelling is broken by a character that no
@@ -17,8 +17,8 @@ import numpy as np
 
 Span = tuple[int, int]  # the characters at which a part of a text starts and ends
 
-_BREAK = "\U0010fff0"  # of a plane for private use
-# SentencePiece's normalization makes ASCII of these, and can so complete a spelling.
+_BREAK = "\U0010fff0"  # a private-use character
+# SentencePiece normalizes full-width characters to ASCII, so they too can spell a special token.
 FULL_WIDTH_TO_ASCII = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 
 
@@ -29,14 +29,15 @@ def shared_length(one: Sequence[Any], other: Sequence[Any]) -> int:
 
 @dataclass(frozen=True)
 class Encoded:
-    ids: list[int]  # without those that the tokenizer puts around every text
-    find_offsets: Callable[[], np.ndarray]  # [tokens, 2]: each one's span. Few rows need it, and it is slow
+    ids: list[int]  # without the special tokens that the tokenizer puts around every text
+    # Returns each token's span, [tokens, 2]. It is lazy because it is slow and few rows need it.
+    find_offsets: Callable[[], np.ndarray]
     spells_special_token: bool = False
 
 
 class TextTokenizer:
     def __init__(self, tokenizer: Any, *, for_targets: bool = False) -> None:
-        """A translation model's tokenizer treats its targets in another way than its inputs."""
+        """With `for_targets` it tokenizes targets, which a translation model treats unlike its inputs."""
         self._tokenizer, self._argument = tokenizer, "text_target" if for_targets else "text"
         added = tokenizer.added_tokens_decoder
         self.special_tokens: dict[int, str] = {
@@ -53,7 +54,7 @@ class TextTokenizer:
         self.closing: list[int] = whole[start + len(bare) :]
 
     def encode(self, texts: Sequence[str], plain: Sequence[Sequence[Span]]) -> list[Encoded]:
-        """`plain` holds the spans of each text in which no special token may be read."""
+        """Tokenizes texts. `plain` holds the spans of each text in which no special token may be read."""
         breaks = [self._find_breaks(text, spans) for text, spans in zip(texts, plain, strict=True)]
         broken = [
             _BREAK.join(text[start:end] for start, end in pairwise([0, *places, len(text)]))
@@ -69,7 +70,7 @@ class TextTokenizer:
         return bool(self._find_breaks(text, [(0, len(text))]))
 
     def _find_breaks(self, text: str, plain: Sequence[Span]) -> list[int]:
-        """The place of the last character of each spelling that lies in a plain span, even in part."""
+        """Finds where to break each special token that overlaps a plain span: before its last character."""
         narrow = text if text.isascii() else text.translate(FULL_WIDTH_TO_ASCII)
         return [
             found.end() - 1
@@ -78,7 +79,7 @@ class TextTokenizer:
         ]
 
     def _mended(self, ids: list[int], offsets: np.ndarray, breaks: list[int]) -> Encoded:
-        """Without the breaks' tokens, and with offsets into the text as it was."""
+        """Removes the tokens of the inserted breaks, and maps the offsets back to the original text."""
         places = np.array(breaks) + np.arange(len(breaks))
         starts, ends = offsets.T
         is_break = np.isin(starts, places) & (ends == starts + 1) & np.isin(ids, self._break_ids)
@@ -94,8 +95,9 @@ class TextTokenizer:
     ) -> np.ndarray:
         if self._tokenizer.is_fast:
             return np.array(batch.encodings[row].offsets, int).reshape(-1, 2)
-        # Tokenizers written in Python, such as ByT5's, give no offsets. At the places that matter, the tokens
-        # that the text's beginning shares with the whole are counted. Between them, an even spread will do.
+        # Tokenizers written in Python, such as ByT5's, give no offsets. At each position that matters, we
+        # count the tokens that the text up to there shares with the whole. Tokens in between are spread
+        # evenly.
         edges = np.ravel(plain).astype(int)
         places = np.array(breaks, int) + np.arange(len(breaks))
         marks = sorted({0, len(text), *(edges + np.searchsorted(breaks, edges)), *places, *(places + 1)})

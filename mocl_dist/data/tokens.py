@@ -10,8 +10,8 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Tokens:
-    ids: np.ndarray  # int32, of many rows, one after another
-    starts: np.ndarray  # int64 [rows], into `ids`
+    ids: np.ndarray  # int32: the tokens of many rows, end to end
+    starts: np.ndarray  # int64 [rows], indices into `ids`
     lengths: np.ndarray  # int64 [rows]
 
     @classmethod
@@ -22,7 +22,7 @@ class Tokens:
 
     @classmethod
     def join(cls, parts: Iterable[Self]) -> Self:
-        """Parts that came from `of`, as one."""
+        """Concatenates parts that were built by `of`."""
         parts = [cls.of([]), *parts]
         lengths = np.concatenate([part.lengths for part in parts])
         return cls(np.concatenate([part.ids for part in parts]), np.cumsum(lengths) - lengths, lengths)
@@ -34,7 +34,7 @@ class Tokens:
         return (self.ids[start : start + n] for start, n in zip(self.starts, self.lengths, strict=True))
 
     def take(self, rows: np.ndarray) -> Self:
-        """Some rows, over the same `ids`."""
+        """Selects some rows without copying `ids`."""
         return type(self)(self.ids, self.starts[rows], self.lengths[rows])
 
     def padded(self, length: int, pad: int) -> tuple[np.ndarray, np.ndarray]:

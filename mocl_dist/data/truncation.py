@@ -1,4 +1,4 @@
-"""How a prompt is made to fit: the longest field is shortened first, and nothing but fields ever is."""
+"""Truncates a prompt to fit. The longest field is shortened first, and the template never is."""
 
 from dataclasses import dataclass, field
 
@@ -8,13 +8,14 @@ from mocl_dist.data.tokenizing import Encoded, Span, TextTokenizer
 from mocl_dist.errors import InputError
 from mocl_dist.spec.tasks import Truncate
 
-MAX_CHARACTERS_A_TOKEN = 100  # so that a book is not tokenized for the sake of its first page
+# longer text is dropped unread, so that a whole book is not tokenized for its first page
+MAX_CHARACTERS_A_TOKEN = 100
 
 
 @dataclass
 class Prompt:
     text: str
-    spans: list[Span]  # of its fields
+    spans: list[Span]  # where each field starts and ends
     cuts: dict[int, int] = field(default_factory=dict)  # {field: its characters before the cut}
 
     def remove(self, number: int, start: int, end: int) -> None:
@@ -49,11 +50,11 @@ class Truncator:
                 prompt.remove(number, start + head, end - (limit - head))
 
     def fit(self, prompt: Prompt, encoded: Encoded) -> tuple[list[int], dict[int, int]]:
-        """The tokens that fit, and for each field that was cut, how many of them come before its cut."""
+        """Returns the tokens that fit, and for each truncated field, how many of them precede its cut."""
         if len(encoded.ids) <= self._room and not prompt.cuts:
             return encoded.ids, {}
-        # A field's first token may hold the end of the template, such as its space. So if a field loses
-        # more than its end, it is the text that is cut, and then tokenized again.
+        # A field's first token may include the end of the template, such as its space. So to remove a field's
+        # start or middle, we cut the text and tokenize it again.
         while self._part != "end" and len(encoded.ids) > self._room:
             self._cut_text(prompt, encoded)
             (encoded,) = self._tokenizer.encode([prompt.text], [prompt.spans])
@@ -83,14 +84,14 @@ class Truncator:
             prompt.remove(number, int(start), int(max(offsets[gone[-1], 1], start + 1)))
 
     def _head(self, kept: int) -> int:
-        """How much of what a field keeps comes before its cut."""
+        """How many of a field's `kept` tokens or characters come before its cut."""
         return {"end": kept, "start": 0, "middle": (kept + 1) // 2}[self._part]
 
     def _share_room(self, prompt: Prompt, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each field: its first token, how many it has, and how many it may keep."""
         firsts, ends = np.array([[_tokens_before(offsets, edge) for edge in span] for span in prompt.spans]).T
         lengths, excess = ends - firsts, max(len(offsets) - self._room, 0)
-        # The tokens that lie deepest in their field go first. Every field keeps at least one.
+        # Drop the tokens that are furthest from their field's start first. Every field keeps at least one.
         depths = np.concatenate([np.arange(length) for length in lengths])
         if np.count_nonzero(depths) < excess:
             raise InputError(
@@ -103,5 +104,5 @@ class Truncator:
 
 
 def _tokens_before(offsets: np.ndarray, place: int) -> int:
-    """Those that end at or before a character."""
+    """Counts the tokens that end at or before a character position."""
     return int(np.count_nonzero(offsets[:, 1] <= place))

@@ -8,7 +8,7 @@ from mocl_dist.data.guessing import names
 from mocl_dist.data.guessing.profiles import DATE, LETTER, MAX_LABEL_LENGTH, MOST, NUMBER, Column
 from mocl_dist.errors import InputError
 
-MAX_CLOSED_ANSWERS = 30  # more different answers than this are generated, unless they are called labels
+MAX_CLOSED_ANSWERS = 30  # a column with more distinct answers is generative, unless it is named as a label
 MAX_CLOSED_NUMBERS = 5
 _FEW_WORDS = r"^\S+( \S+){0,2}$"
 _LANGUAGE_CODE = re.compile(r"[a-z]{2}([_-][A-Za-z]{2,4})?")
@@ -28,7 +28,7 @@ class Answer:
 
     @property
     def is_reply(self) -> bool:
-        """Whether it answers the text, where a class describes it."""
+        """Whether it is a reply to the text, rather than a class that describes the text."""
         return self.generative or self.column.head in names.TARGETS or self.column.key in names.ANSWER_KEYS
 
 
@@ -90,7 +90,10 @@ def _candidates(columns: list[Column], width: int) -> Iterator[Answer]:
 
 
 def _named(columns: list[Column], heads: Sequence[str]) -> list[Column]:
-    """In the order of `heads`, with `answer` before `long_answer`, and without `answer1` and `answer2`."""
+    """The columns whose head word is in `heads`, in that order, with `answer` before `long_answer`.
+
+    Numbered columns such as `answer1` and `answer2` are left out if any column is categorical.
+    """
     found = [each for each in columns if each.head in heads]
     numbered = [each for each in found if each.key[-1].isdigit()]
     if any(each.is_categorical for each in columns):
@@ -99,7 +102,7 @@ def _named(columns: list[Column], heads: Sequence[str]) -> list[Column]:
 
 
 def _classes(columns: list[Column]) -> list[Column]:
-    """Columns with the name of a class. Only its whole name vouches for a column with few repeats."""
+    """The columns that are named like a class. One with few repeats counts only if its whole name fits."""
     found = [each for name in names.CLASSES for each in columns if name in each.words]
     found.sort(key=lambda each: each.key not in names.CLASSES)
     found += [each for each in columns if each.key.endswith("value_choices")]  # Label Studio's label
@@ -122,11 +125,11 @@ def _called_label(column: Column) -> Answer:
 
 
 def _called_target(column: Column) -> Answer:
-    """A few short answers that keep coming back, such as yes and no, are classes."""
+    """Reads a column named like a target. A few short, recurring answers such as yes and no are classes."""
     limit = MAX_CLOSED_NUMBERS if column.share(NUMBER) > MOST else MAX_CLOSED_ANSWERS
     seen_once = sum(count == 1 for count in column.counts.values())
     is_closed = len(column.counts) <= limit and column.share(_FEW_WORDS) > MOST
-    if column.key == "target":  # as scikit-learn calls its labels
+    if column.key == "target":  # scikit-learn's name for labels
         is_closed = is_closed or column.share(r"^\d+$") > MOST or column.share(r"^\S+$") > MOST
     # The share of answers seen once estimates how often a new row's answer is none of the classes.
     is_closed = is_closed and column.is_categorical and seen_once <= max(1, len(column.cells) / 50)

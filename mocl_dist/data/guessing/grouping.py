@@ -1,4 +1,4 @@
-"""Which files are the splits of one task, from their names."""
+"""Groups files into the splits of tasks, by their names."""
 
 import os
 import re
@@ -13,7 +13,8 @@ Files = Path | dict[str, Path]  # one file, or {column: file} for aligned files 
 _SPLIT_OF = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("dev", "development", "val", "valid", "validation"), "validation"),
-    **dict.fromkeys(("eval", "evaluation", "devtest"), "eval"),  # for validation, unless another file is
+    # Used for validation, or for testing if there is already a validation file.
+    **dict.fromkeys(("eval", "evaluation", "devtest"), "eval"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
 _SPLIT_WORD = re.compile(
@@ -44,7 +45,7 @@ class _Named:
 
     @property
     def folder(self) -> Path:
-        """The one that holds every split, also where each has a folder of its own."""
+        """The folder that holds all of the task's splits, even if each split has a subfolder of its own."""
         folder = first_file(self.files).parent
         is_of_split = folder.name.lower() in _SPLIT_OF and (folder.parent / "train").is_dir()
         return folder.parent if is_of_split else folder
@@ -62,7 +63,7 @@ def first_file(files: Files) -> Path:
 
 
 def group_files(paths: Sequence[Path]) -> dict[str, TaskFiles]:
-    """The tasks, in the order of their first files."""
+    """Groups files into tasks, in the order of each task's first file."""
     absolute = dict.fromkeys(Path(os.path.abspath(each)) for each in paths)  # noqa: PTH100 (keeps links' names)
     named = [_named(files) for files in _aligned([part for each in absolute for part in _parts(each)])]
     named = [_plain_if_alone(each, named) for each in named]
@@ -74,7 +75,7 @@ def group_files(paths: Sequence[Path]) -> dict[str, TaskFiles]:
 
 
 def _parts(path: Path) -> list[Path]:
-    """The splits of a saved DatasetDict, so that one without labels can be left out."""
+    """Expands a saved DatasetDict into its splits, so that one without labels can be left out."""
     splits = sorted(state.parent for state in path.glob("*/state.json"))
     known = [each for each in splits if _SPLIT_WORD.match(each.name)]
     return known if path / "train" in known else [path]
@@ -93,7 +94,7 @@ def _aligned(paths: list[Path]) -> Iterator[Files]:
 
 
 def _named(files: Files) -> _Named:
-    """From X_train.csv, train_X.csv, X/train.csv, train/X.csv or X.csv."""
+    """Parses a name of the form X_train.csv, train_X.csv, X/train.csv, train/X.csv or X.csv."""
     file = first_file(files)
     stem, shards = _SHARD.subn("", file.name if file.is_dir() else _ENDING.sub("", file.name))
     matches = [match for start in range(len(stem)) if (match := _SPLIT_WORD.match(stem, start))]
@@ -112,7 +113,7 @@ def _named(files: Files) -> _Named:
 
 
 def _plain_if_alone(one: _Named, named: list[_Named]) -> _Named:
-    """Without other splits, blood_test_results.csv and course_eval.csv are tasks of their own."""
+    """Treats a file such as blood_test_results.csv as a task of its own, if it has no other splits."""
     is_ordinary_word = one.before and (one.after or one.split == "eval")
     is_alone = not any(each.before == one.before and each.split != one.split for each in named)
     if is_ordinary_word and is_alone:
@@ -121,9 +122,9 @@ def _plain_if_alone(one: _Named, named: list[_Named]) -> _Named:
 
 
 def _owner(one: _Named, named: list[_Named]) -> str:
-    """The task of a file whose name says more than its training file's, or less.
+    """Finds the task of a file whose name has a different suffix from its training file's.
 
-    So dev_matched.tsv goes with train.tsv, and dev.tsv with train_xl.tsv.
+    For example, dev_matched.tsv goes with train.tsv, and dev.tsv with train_xl.tsv.
     """
     near = [
         each for each in named if (each.split, each.folder, each.before) == ("train", one.folder, one.before)

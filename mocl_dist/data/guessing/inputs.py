@@ -11,8 +11,8 @@ from mocl_dist.data.guessing import names
 from mocl_dist.data.guessing.answer import Answer
 from mocl_dist.data.guessing.profiles import DATE, LETTER, MOST, NUMBER, Column
 
-MAX_ITEMS = 10  # of a list whose items each become a field
-MIN_AMBIGUOUS_SHARE = 0.1  # fewer rows that contradict each other are taken for noise
+MAX_ITEMS = 10  # the longest list whose items each become a field
+MIN_AMBIGUOUS_SHARE = 0.1  # a smaller share of rows that contradict each other is taken for noise
 _PARSE_TREE = r"^\((ROOT|TOP|S)? ?\(.*\)$|^\( .* \)$"
 _CODE = r"^[\w.:#/-]*\d[\w.:#/-]*$|^https?://\S+$"
 _END_MARKS = re.compile(r"(\s|</?[\w|]+>)+$")
@@ -35,7 +35,7 @@ class Reason(StrEnum):
     CATEGORY = "a few values that repeat"
 
 
-# Guesses from a name or a type, which the rows can overrule.
+# These reasons are guesses from a name or a type, so the rows can overrule them.
 _WEAK_REASONS = (Reason.CATEGORY, Reason.NUMBERS, Reason.LABEL, Reason.METADATA)
 
 
@@ -110,10 +110,11 @@ def _reason_in_values(column: Column, others: list[Column], answer: Answer) -> R
 
 
 def _is_plainly_input(column: Column, others: list[Column], answer: Answer) -> bool:
-    is_judged = column.key in ("answer", "response") and answer.is_settled  # the label says if it is right
+    # A text that the label judges as right or wrong is an input.
+    is_judged = column.key in ("answer", "response") and answer.is_settled
     if is_judged or _is_named_input(column, others, answer) or _points_into_text(column, others):
         return True
-    # Beside a text with a usual name, another long text is as often a note or a test.
+    # If a text column with a usual name exists, another long text may well be a note or a test.
     is_long = column.is_prose or column.length >= max(each.length for each in others)
     return is_long and not any(each.is_prose and each.head in names.INPUTS for each in others)
 
@@ -128,23 +129,23 @@ def _is_turn(column: Column) -> bool:
 
 
 def _is_source(column: Column, answer: Answer) -> bool:
-    """A `source` is the text that a target is made from, or only says where the row is from."""
+    """Whether a `source` column holds the input text, rather than the place that the row came from."""
     is_text = column.is_prose or (answer.generative and answer.column.head == "target")
     return column.head == "source" and is_text
 
 
 def _is_in_series(column: Column, others: list[Column]) -> bool:
-    """As are `sol1` and `sol2`, `opa` and `opb`, or `A` and `B`."""
+    """Whether the column is one of a series, such as `sol1` and `sol2`, `opa` and `opb`, or `A` and `B`."""
     stem = column.name[:-1]
     ends = {each.name[-1:].lower() for each in others if each.name[:-1] == stem}
     is_series = column.name[-1:].lower() in "0123456789abcdefghij" and (
         ends >= {"1", "2"} or ends >= {"a", "b"}
     )
-    return is_series and column.head != "column"  # what a column without a name is called
+    return is_series and column.head != "column"  # unnamed columns are called column1, column2, ...
 
 
 def _is_metadata(column: Column, others: list[Column], answer: Answer) -> bool:
-    if column.key in names.TITLES:  # of the article that a question is about, or that is to be summarised
+    if column.key in names.TITLES:  # The title of an article that is asked about or summarised is metadata.
         is_asked = any(each.head == "question" for each in others)
         has_passage = any(each.head in (*names.DOCUMENTS, *names.CHOICES) for each in others)
         return (is_asked and has_passage) or answer.column.head in names.SUMMARIES
@@ -193,7 +194,7 @@ def _letters(text: str) -> str:
 
 
 def _points_into_text(column: Column, others: list[Column]) -> bool:
-    """Whether its value is a part of a longer text, as the word that a row asks about is."""
+    """Whether its value occurs inside a longer column, such as a word that the row asks about."""
     longer = [each for each in others if each.length > 2 * column.length > 4]
     return any(_in_most_rows(each, column, str.__contains__) for each in longer)
 
@@ -215,7 +216,7 @@ def _needed(read: list[Column], spare: list[Column], answer: Column) -> list[Col
     ambiguous = _ambiguous_rows(read, answer)
     if ambiguous < MIN_AMBIGUOUS_SHARE * len(answer.cells):
         return []
-    # A second label of the same thing would tell them apart too, and so would any value that never repeats.
+    # Skip second labels and values that never repeat, which would tell the rows apart trivially.
     spare = [
         each
         for each in spare

@@ -8,10 +8,10 @@ def _words(text: str) -> tuple[str, ...]:
 # Whole names, which settle that the column is the label.
 ANSWER_KEYS = _words("answer_key answer_idx answer_index correct_option correct cop final_decision")
 LABELS = (*_words("gold_label label labels gold"), *ANSWER_KEYS)
-# Whole names that end as an identifier's does, but number the classes.
+# Whole names that look like identifiers, but hold class numbers.
 CLASS_NUMBERS = _words("label_id label_idx label_index class_id class_idx class_index")
 
-# The rest are matched against a name's head: its last word, apart from these.
+# The lists below are matched against a name's head, which is its last word that is not one of these fillers.
 FILLERS = _words("text texts value string str spans pretokenized")
 CLASSES = _words(
     "label labels class sentiment polarity stance emotion intent relation judgment category topic tag y "
@@ -28,7 +28,7 @@ SCORES = _words("score similarity relatedness")
 QUESTIONS = _words("question q stem instruction instructions prompt query problem input inputs definition")
 DOCUMENTS = _words("article document dialogue dialog transcript report context passage paragraph")
 CHOICES = _words("choices options endings candidates")
-# What belongs to a prompt even when it lies beside a conversation.
+# Columns that belong to the prompt even when the row also holds a conversation.
 SETTINGS = _words("system context tools")
 INPUTS = (
     *QUESTIONS,

@@ -19,7 +19,7 @@ from mocl_dist.errors import InputError
 
 MAX_LABEL_LENGTH = 60
 MIN_PROSE_LENGTH = 20
-MOST = 0.9  # the share of rows that makes a rule
+MOST = 0.9  # the share of rows above which something counts as true of a column
 NUMBER = r"^[-+]?(\d[\d,]*\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 DATE = r"^\d{1,4}[-/.]\d\d?[-/.]\d{2,4}($|[ T]\d)"
 LETTER = r"\pL"
@@ -28,13 +28,13 @@ _WORDS = r"\pL{2}\S* \S*\pL{2}|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]{4}"  # 
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    name: str  # or a path
+    name: str  # a column's name, or a path into a nested column
     root: str  # the column that the path leads into
     cells: list[list[str]]  # the values of each row, without empty ones
 
     @cached_property
     def key(self) -> str:
-        """Its name in one spelling: `answerKey` and `Answer key` are `answer_key`."""
+        """Its name in snake case: both `answerKey` and `Answer key` give `answer_key`."""
         return "_".join(re.findall(r"[^\W\d_]+|\d+", fold(re.sub("(?<=[a-z])(?=[A-Z])", " ", self.name))))
 
     @cached_property
@@ -74,7 +74,7 @@ class Column:
 
     @cached_property
     def is_categorical(self) -> bool:
-        """Mostly filled, with single short values that repeat."""
+        """Whether most rows are filled, each with a single short value, and the values repeat."""
         rows = len(self.cells)
         repeats = 2 * self.counts.total() > rows and 2 <= len(self.counts) <= min(rows / 2, MAX_CLASSES)
         return repeats and self.most_items == 1 and self.length < MAX_LABEL_LENGTH and self.share(DATE) < MOST
@@ -90,19 +90,20 @@ class Column:
 
 
 def profiles(sample: pa.Table) -> list[Column]:
-    """One for each column, and for each path into a nested one."""
+    """Profiles each column, and each path into a nested column."""
     return [profile(sample, name) for name in dict.fromkeys(column_paths(sample, len(sample)))]
 
 
 def profile(sample: pa.Table, name: str) -> Column:
-    """It has no values if they cannot be read as text, as with pictures or a name that two columns have."""
+    """Profiles one column. It has no values if it is not text, or if two columns share its name."""
     cells: list[list[str]] = []
     root = name
     with suppress(InputError):
         if is_path(sample, name):
             root = max((each for each in sample.schema.names if name.startswith(f"{each}.")), key=len)
         if name in sample.schema.names and pa.types.is_integer(sample[name].type):
-            cells = [[value] for value in read_labels(sample, name).to_pylist()]  # it may name its classes
+            # the schema may name its classes
+            cells = [[value] for value in read_labels(sample, name).to_pylist()]
         else:
             cells = list_column(sample, name)
     return Column(name, root, [[value.strip() for value in cell if value.strip()] for cell in cells])

@@ -20,7 +20,7 @@ _USUALLY_NESTED = (*names.CHOICES, "messages", "conversations", "translation", "
 
 
 def read_sample(files: Files, encoding: str, columns: list[str] | None = None) -> pa.Table:
-    """Rows from all over the file, since it may be sorted by its label."""
+    """Samples rows from all over the file, because it may be sorted by its label."""
     if isinstance(files, Path):
         batches = read_batches(files, (), encoding, columns, limited=True, warn=lambda _: None)
     else:
@@ -40,8 +40,9 @@ def read_sample(files: Files, encoding: str, columns: list[str] | None = None) -
 def lacks_header(sample: pa.Table) -> bool:
     """Whether the names of the columns are really a first row of data.
 
-    They are if one recurs among its values, as a label does. A usual name that does not recur shows a
-    header all the same, as in `text,spam` over spam and ham. Without labels, every name must be a sentence.
+    They are if a name recurs among its column's values, as a label does. But a usual column name that does
+    not recur shows a real header, as in `text,spam` over spam and ham. Without labels, they are data only if
+    every name is a sentence.
     """
     numbered = sample.rename_columns([str(place) for place in range(sample.num_columns)])
     columns = [
@@ -64,11 +65,15 @@ def _thinned(table: Table, rows: int) -> Table:
 
 
 def _nested_if_spelt(field: pa.Field, values: pa.ChunkedArray) -> pa.Field:
-    """In a CSV, pandas spells out lists and objects. Under another name, that may be the very text meant."""
+    """Marks a text column as nested if it holds lists or objects, as pandas writes them in a CSV.
+
+    Only columns with a usually nested name are marked. Under any other name, such text may be meant
+    literally.
+    """
     if fold(field.name) not in _USUALLY_NESTED or field.type != pa.string():
         return field
     cells = [parse_nested(text or "") for text in values[:RUN_ROWS].to_pylist()]
-    # A path reads into text, but a whole cell of it is never read as a list of references.
+    # A path can reach into such text, but a whole cell is never read as a list of references.
     has_paths = fold(field.name) in names.CHOICES or not any(
         isinstance(cell, list) and cell and isinstance(cell[0], str) for cell in cells
     )

@@ -21,12 +21,12 @@ from mocl_dist.data.readers.tabular import NO_DELIMITER
 from mocl_dist.errors import InputError, prefixed
 
 BYTES_PER_TOKEN = 3.5  # `init` loads no tokenizer; the dry run counts the real tokens
-# {what shows that worked answers mark their result: the pattern that takes it out}
+# Maps a pattern that shows that worked answers mark their result to the pattern that extracts it.
 FINAL_ANSWERS = {
     r"(?m)#### \S*\d\S*$": "#### (.+)",  # as in GSM8K, and unlike a heading of Markdown
     r"\\boxed\{": r"\\boxed\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})+)\}",  # as in MATH, with nested braces
 }
-UNLIKE_LENGTHS = 4  # times
+UNLIKE_LENGTHS = 4  # the ratio at which two splits' answers are reported to differ in length
 MAX_FILTERED_CLASSES = 10  # with more, the sample may have missed one
 _UNSURE_REASONS = (Reason.CATEGORY, Reason.NUMBERS, Reason.LISTS, Reason.UNREADABLE)
 _DIGITS_AND_SIGNS = r"^\PL*\d\PL*$"
@@ -36,11 +36,11 @@ _SHORT_ANSWER = r"^\S+( \S+){0,4}$"
 @dataclass
 class Guess:
     splits: dict[str, Files]
-    columns: list[str] | None  # of a file that has no header
+    columns: list[str] | None  # names for the columns, if the file has no header
     text: dict[str, str]
     answer: str
     generative: bool
-    examples: list[str]  # of answers
+    examples: list[str]  # sample answers
     text_tokens: int  # enough for nearly every row
     answer_tokens: int
     settings: dict[str, Any] = field(default_factory=dict)  # further fields of the task
@@ -140,7 +140,7 @@ def _roles(sample: pa.Table) -> tuple[list[Answer], GuessedInputs]:
 
 
 def _with_options(header: list[str], sample: pa.Table) -> list[str]:
-    """Where the last column holds the letters A to D, as in MMLU, those before it are the options."""
+    """Names the options of a multiple-choice file whose last column holds letters, as in MMLU."""
     letters = sorted(profile(sample, header[-1]).counts)
     if letters != list(ascii_uppercase[: len(letters)]) or not 2 <= len(letters) <= len(header) - 2:
         return header
@@ -156,7 +156,7 @@ def _names_for(header: list[str], inputs: GuessedInputs, answer: Answer) -> dict
 
 
 def _place_in_prompt(column: Column, answer: Answer) -> int:
-    """The order of JSON's keys is often only the alphabet's."""
+    """A sort key for the prompt's fields, because the order of JSON's keys is often just alphabetical."""
     if "system" in column.words:
         return 0
     if column.head in ("instruction", "instructions", "definition"):
@@ -165,7 +165,10 @@ def _place_in_prompt(column: Column, answer: Answer) -> int:
 
 
 def _fields(read: list[Column], answer: Column) -> dict[str, str]:
-    """{name shown: column}. A path is shown by its last step, and an option by the label that picks it."""
+    """Maps the name that the model is shown to each column.
+
+    A path is shown by its last step, and an option by the label that picks it.
+    """
     fields = []
     for column in read:
         steps = [column.root, *filter(None, column.name.removeprefix(column.root).split("."))]
@@ -244,9 +247,9 @@ def _scoring(target: Column) -> dict[str, Any]:
 
 
 def _settle_labels(guess: Guess, labels: Counter[str]) -> None:
-    """Handles the mark of rows on which annotators disagreed, and options that have two sets of keys."""
+    """Filters out a label that marks annotators' disagreement, and merges option keys such as 1 and A."""
     real = sorted(set(labels) - {"-", "-1"})
-    # Beside fewer classes, -1 and - are as likely to mean "negative".
+    # With fewer than three other classes, -1 and - may well mean "negative".
     if 3 <= len(real) <= MAX_FILTERED_CLASSES and len(real) == len(labels) - 1:
         (mark,) = set(labels) - set(real)
         if labels[mark] < min(labels[each] for each in real) and (mark == "-" or real == ["0", "1", "2"]):

@@ -1,4 +1,4 @@
-"""The kinds of task. All that differs between classification and generation is a method of theirs."""
+"""The kinds of task. Their methods hold all that differs between classification and generation."""
 
 from mocl_dist.data.kinds.base import TaskKind
 from mocl_dist.data.kinds.classification import Classification

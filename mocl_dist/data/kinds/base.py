@@ -20,7 +20,7 @@ Answers = tuple[np.ndarray, np.ndarray]  # each row's class name or text, and th
 
 
 class Model(Protocol):
-    """A model that has been shown some rows, and can answer them in either way."""
+    """A model that has been given some rows, and can choose classes or generate text for them."""
 
     def choose_classes(self, task: TaskInfo) -> Answers: ...
 
@@ -28,7 +28,11 @@ class Model(Protocol):
 
 
 class TaskKind(ABC):
-    """Tables are of `sources.EXAMPLES`. A method that takes `found` adds what a user should know to it."""
+    """The behaviour that depends on whether a task classifies or generates.
+
+    Tables have the schema `sources.EXAMPLES`. A method that takes `found` appends warnings for the user to
+    it.
+    """
 
     @abstractmethod
     def usable_rows(
@@ -38,11 +42,11 @@ class TaskKind(ABC):
 
     @abstractmethod
     def task_info(self, name: str, spec: TaskSpec, train: Split) -> TaskInfo:
-        """Without the tokens of its labels, which depend on the backbone."""
+        """Describes the task, still without its label tokens, which depend on the backbone."""
 
     @abstractmethod
     def check(self, task: TaskInfo, train: pa.Table, scored: Mapping[str, Split]) -> Iterator[str]:
-        """Findings on the answers of the training rows, and of the validation and test sources."""
+        """Yields warnings about the answers in the training rows and in the validation and test sources."""
 
     @abstractmethod
     def for_backbone(self, task: TaskInfo, prompter: PromptTokenizer) -> TaskInfo:
@@ -52,17 +56,17 @@ class TaskKind(ABC):
     def with_targets(
         self, task: TaskInfo, rows: Rows, table: pa.Table, prompter: PromptTokenizer, found: list[str]
     ) -> Rows:
-        """The table's tokenized `rows`, with whatever they need beside their labels."""
+        """Adds to the table's tokenized `rows` any targets that they need besides their labels."""
 
     @abstractmethod
     def target(
         self, task: TaskInfo, rows: Rows, row: int, prompter: PromptTokenizer
     ) -> tuple[list[int], bool]:
-        """The tokens that a training row teaches (none on an encoder), and whether they are cut."""
+        """A training row's target tokens (none on an encoder), and whether they were truncated."""
 
     @abstractmethod
     def summary(self, task: TaskInfo) -> str:
-        """A few words, such as "4 classes"."""
+        """Describes the task in a few words, such as "4 classes"."""
 
     @abstractmethod
     def reads_scoring(self) -> bool:
@@ -81,13 +85,13 @@ class TaskKind(ABC):
 
     @abstractmethod
     def errors(self, right: np.ndarray, answers: Answers, scores: np.ndarray | None) -> np.ndarray:
-        """For each row, from -1 if it is surely right to 1. `scores` are the metric's, if it scores rows."""
+        """How wrong each row is, from -1 (surely right) to 1. `scores` are the metric's row scores."""
 
 
 def without_empty(
     table: pa.Table, is_empty: pa.ChunkedArray, field: str, split: str, origin: str, found: list[str]
 ) -> pa.Table:
-    """The table less the rows that lack a `field`."""
+    """Drops the rows that lack a `field`, and reports them in `found`."""
     empty = table.filter(is_empty)
     if len(empty) == len(table):
         raise InputError(f"{origin}: no row has a {field}; check `{split}` and `{field}`")

@@ -19,7 +19,7 @@ from mocl_dist.data.sources import EXAMPLES, Split
 from mocl_dist.errors import InputError, nearest
 from mocl_dist.spec import TaskSpec
 
-MAX_NAME_CHARACTERS = 40  # of a column, in a row that may be a header
+MAX_NAME_CHARACTERS = 40  # the longest column name in a row that may be a header
 
 
 class Classification(TaskKind):
@@ -88,7 +88,7 @@ class Classification(TaskKind):
 
 
 def _labelled(source: Split, split: str, spec: TaskSpec, names: LabelNames, found: list[str]) -> pa.Table:
-    """The rows that have a text and a label, with class names for labels."""
+    """Keeps the rows that have a text and a label, and replaces their labels with class names."""
     table, origin = source.table, source.origin
     labels = _read_labels(table, names, origin)
     blank = pa.array([spelling for spelling, label in labels.items() if not label], TEXT)

@@ -73,7 +73,7 @@ class Generation(TaskKind):
     def with_targets(
         self, task: TaskInfo, rows: Rows, table: pa.Table, prompter: PromptTokenizer, found: list[str]
     ) -> Rows:
-        """A row is taught its first reference."""
+        """Adds the references, and tokenizes each row's first reference as its training target."""
         references, limit = tuple(map(tuple, table["references"].to_pylist())), task.max_new_tokens
         parts, cut = [], 0
         for start in range(0, len(references), CHUNK_ROWS):

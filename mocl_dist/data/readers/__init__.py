@@ -1,1 +1,1 @@
-"""Data files to batches of Arrow rows. `files.read_batches` chooses the reader."""
+"""Reads data files as batches of Arrow rows. `files.read_batches` chooses the reader."""

@@ -27,17 +27,17 @@ def read_delimited(
     headers = {}
     for delimiter in sorted(DELIMITERS, key=lambda each: each != "\t" or ".tsv" not in path.name.lower()):
         sample: list[NumberedCells] = []
-        with suppress(_SyntaxError):  # the right delimiter meets it again below
+        with suppress(_SyntaxError):  # with the right delimiter, the error is raised again below
             sample.extend(islice(rows(delimiter, skipinitialspace=True), SAMPLE_ROWS))
         headers[delimiter] = find_header([cells for _, cells in sample], wanted, columns)
-    # Where two fit equally well, the one that a space follows is punctuation.
+    # If two delimiters fit equally well, the one that is followed by a space is punctuation.
     opening = "".join(islice(read_lines(path, encoding), SAMPLE_ROWS))
     delimiter = max(
         headers, key=lambda each: (headers[each].merit, 2 * opening.count(f"{each} ") <= opening.count(each))
     )
     header = headers[delimiter]
     top = [cells for _, cells in islice(rows(delimiter), max(header.start, 1))]
-    # Typed by hand as `a, "b, c"`; in any other file, a leading space belongs to the value.
+    # Skip leading spaces only in a file typed as `a, "b, c"`. In any other, they belong to the value.
     spaced = bool(top) and all(cell.startswith(" ") for cell in top[-1][1:])
     dialect: dict[str, object] = {"skipinitialspace": spaced and len(header.names) > 1, "strict": True}
     is_one_column = len(header.names) == 1
@@ -54,7 +54,7 @@ def read_delimited(
                 joins[line] = f"line {line}: a quotation mark joins {count} lines that each look like a row"
                 if delimiter == "\t":  # prose has commas, but hardly ever a tab on every line
                     raise InputError(f"{joins[line]}; delete it, or save the file as .csv")
-            # With nothing to separate, nothing was quoted.
+            # A file of one column need not quote the delimiter, so put the line back together.
             yield line, [delimiter.join(cells)] if is_one_column and header.width == 1 else cells
 
     yield from tabulate(header, body, wanted, warn)
@@ -63,7 +63,10 @@ def read_delimited(
 
 
 def _swallowed_rows(cells: list[str], delimiter: str, width: int) -> int:
-    """In a file written without quoting, two stray quotation marks make one field of all between."""
+    """Counts the lines of a record that look like rows of their own, or gives 0 if most do not.
+
+    In a file written without quoting, two stray quotation marks make one field of everything between them.
+    """
 
     def is_value(cell: str) -> bool:  # in prose, a space follows a comma
         return bool((cell if delimiter == "\t" else cell[:1]).strip())

@@ -45,9 +45,9 @@ def read_batches(
     limited: bool = False,
     warn: Warn = log.warning,
 ) -> Iterator[pa.RecordBatch]:
-    """All of a file's rows and columns, in one batch or more. A `wanted` column that it lacks is an error.
+    """Reads all of a file's rows and columns in batches, and raises if it lacks a `wanted` column.
 
-    A file that is `limited` must be small enough to be a task's source.
+    It yields at least one batch. With `limited`, the file must be small enough to be a task's source.
     """
     with _reading(path, encoding) as file:
         if limited and (holds_text(file) or file.suffix.lower() == ".gz"):
@@ -62,18 +62,18 @@ def read_batches(
 
 
 def typed_json_rows(path: Path, wanted: Sequence[str], encoding: str) -> Iterator[dict[str, Any]] | None:
-    """Of a JSON file that `read_batches` has read, which gives every value as text. None for other kinds."""
+    """A JSON file's rows with their own types, which `read_batches` turns to text. None for other files."""
     file = locate(path)
     return json_objects(file, wanted, encoding) if file and _ending(file) in JSON_ENDINGS else None
 
 
 def has_header_row(file: Path) -> bool:
-    """Whether `columns` applies to it."""
+    """Whether the file is of a kind that has a header row, so that `columns` applies to it."""
     return _ending(file) in DELIMITED_ENDINGS + WORKBOOK_ENDINGS
 
 
 def holds_text(file: Path) -> bool:
-    """Whether `encoding` applies to it."""
+    """Whether the file is in a text format, so that `encoding` applies to it."""
     return _ending(file) in DELIMITED_ENDINGS + JSON_ENDINGS
 
 

@@ -53,7 +53,7 @@ def read_json(path: Path, wanted: Sequence[str], encoding: str) -> Iterator[pa.R
 
 
 def json_objects(path: Path, wanted: Sequence[str], encoding: str) -> Iterator[Record]:
-    """The rows of `read_json`, with their values as they were."""
+    """Yields the rows of `read_json`, with their JSON types rather than as text."""
     return iter(_records(path, wanted, encoding)())
 
 
@@ -79,7 +79,7 @@ def _records(path: Path, wanted: Sequence[str], encoding: str) -> Callable[[], I
 
 
 def _whole_text(path: Path, encoding: str) -> str:
-    """Measured first, so that a refusal takes no memory."""
+    """Reads the whole file. It is measured first, so that a file that is too large takes no memory."""
     size, limit = 0, limits.MAX_JSON_CHARACTERS
     with open_text(path, encoding) as file:
         while block := file.read(2**20):
@@ -92,7 +92,7 @@ def _whole_text(path: Path, encoding: str) -> str:
 
 
 def _rows_of(document: Record, wanted: Sequence[str]) -> list[Any]:
-    """A file that is one object: it holds its rows under a key such as "data", or is a row itself."""
+    """Finds the rows of a file that is one object: a list under a key such as "data", or the object."""
     if isinstance(document.get("Instances"), list) and "Definition" in document:  # a task of SuperNI
         shared = {"definition": document["Definition"]}
         return [shared | each if isinstance(each, dict) else each for each in document["Instances"]]
@@ -124,7 +124,7 @@ def _rows_of(document: Record, wanted: Sequence[str]) -> list[Any]:
 
 
 def _is_first_of_many(text: str) -> bool:
-    """JSON Lines are often saved as .json."""
+    """Whether a second JSON value follows the first, as in JSON Lines that were saved as .json."""
     try:
         return text.startswith("{") and bool(text[_DECODER.raw_decode(text)[1] :].strip())
     except (ValueError, RecursionError):

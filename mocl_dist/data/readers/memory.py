@@ -16,7 +16,7 @@ from mocl_dist.errors import prefixed
 
 
 def table_batches(table: Any, wanted: Sequence[str], origin: str, warn: Warn) -> Iterator[pa.RecordBatch]:
-    """Of the `wanted` columns, as the source of a task."""
+    """Yields the `wanted` columns of an open table in batches, within the limits of a task's source."""
     with prefixed(origin):
         require_size(len(table), 0)
         names = table.column_names if hasattr(table, "column_names") else list(map(str, table.columns))
@@ -31,7 +31,7 @@ def table_batches(table: Any, wanted: Sequence[str], origin: str, warn: Warn) ->
 
 
 def to_arrow(table: Any, places: Sequence[int]) -> pa.Table:
-    """The columns at those places. A data set's schema keeps the names of its classes."""
+    """Converts the columns at these indices to Arrow. A data set's schema keeps its class names."""
     if isinstance(table, pa.Table | pa.RecordBatch):
         return without_views(pa.table(table).select(places))
     if hasattr(table, "with_format"):
@@ -41,5 +41,5 @@ def to_arrow(table: Any, places: Sequence[int]) -> pa.Table:
 
 
 def split_table(table: pa.Table) -> list[pa.RecordBatch]:
-    """At least one, so that a table without rows still has columns."""
+    """Splits a table into at least one batch, so that a table without rows still has columns."""
     return table.to_batches(BATCH_ROWS) or [pa.RecordBatch.from_pylist([], table.schema)]

@@ -23,7 +23,7 @@ def refuse_placeholders(source: Path) -> None:
 
 
 def _placeholder_in(file: Path) -> str | None:
-    """What the file is and the way out, if it only stands in for the data."""
+    """Says what the file is and how to get the data, or returns None if it is not a placeholder."""
     with file.open("rb") as stream:
         start = stream.read(256).lstrip().lower()
     if start.startswith(_WEB_PAGE) and file.suffix.lower() != ".txt":  # a list of lines may hold HTML

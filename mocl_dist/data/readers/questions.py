@@ -36,7 +36,7 @@ def question_rows(record: Record) -> list[Record]:
 
 
 def question_batches(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """`question_rows`, for sources that are tables."""
+    """Applies `question_rows` to the batches of a source that is a table."""
     for batch in batches:
         has_holder = any(field.name in HOLDERS and is_nested(field) for field in batch.schema)
         if not has_holder or all(question_rows(each) == [each] for each in _records(batch[:PROBE_ROWS])):
@@ -56,7 +56,7 @@ def _records(batch: pa.RecordBatch) -> list[Record]:
 
 
 def _objects(value: Any, key: str | None) -> list[Record] | None:
-    """The value, if it is a list of objects. Given a key, it must hold some, and each must have that key."""
+    """The value if it is a list of objects, or None. With `key`, it needs items, and each must have it."""
     if not isinstance(value, list) or (key and not value):
         return None
     return value if all(isinstance(item, dict) and (key is None or key in item) for item in value) else None

@@ -36,7 +36,10 @@ def unpacked_bytes(batch: pa.RecordBatch) -> int:
 
 
 def scan(file: Path, has_a_row_a_line: bool) -> None:
-    """Counts bytes, and line ends outside quotation marks. A gzip declares its size only modulo 4 GB."""
+    """Refuses a file with too many bytes or rows, counting the line ends outside quotation marks.
+
+    It reads the whole file, because a gzip declares its size only modulo 4 GB.
+    """
     require_size(0, file.stat().st_size)
     lines = size = quotes = 0
     with (gzip.open if file.suffix.lower() == ".gz" else open)(file, "rb") as stream:

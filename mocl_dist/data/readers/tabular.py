@@ -11,7 +11,7 @@ from mocl_dist.data.nested import fold
 from mocl_dist.data.readers.text_files import Warn, require_few_columns, to_batches
 from mocl_dist.errors import InputError
 
-NumberedCells = tuple[int, list[str]]  # the line where it starts, and its cells
+NumberedCells = tuple[int, list[str]]  # the line where a row starts, and its cells
 SAMPLE_ROWS = 200
 NO_DELIMITER = "no comma, semicolon, tab or bar separates its columns; save it as .csv or .jsonl"
 
@@ -22,11 +22,11 @@ class Header:
     width: int  # with the unused columns that spreadsheets save to the right of a table
     start: int  # how many rows lie above the data
     found: int  # how many of the wanted columns it has
-    agreement: float  # the share of the sample's rows that are as wide
+    agreement: float  # the share of the sample's rows that are as wide as the header
 
     @property
     def merit(self) -> tuple[int, bool, float, int]:
-        """Any delimiter reads a file as one column, so that is the last resort."""
+        """A sort key for choosing the delimiter. Any delimiter can give one column, so that ranks last."""
         return self.found, len(self.names) > 1 and self.agreement > 0.8, self.agreement, len(self.names)
 
 
@@ -55,7 +55,7 @@ def find_header(sample: list[list[str]], wanted: Sequence[str], columns: list[st
 
 
 def _first_full_row(sample: list[list[str]]) -> int:
-    """A title fills one cell or two; a header fills most of the columns, and is as wide as the data."""
+    """Finds the header: the first row that fills most columns. A title above it fills one cell or two."""
     width = Counter(len(cells) for cells in reversed(sample)).most_common(1)[0][0]
     filled = [sum(bool(cell.strip()) for cell in cells) for cells in sample]
     most = max(count for count, cells in zip(filled, sample, strict=True) if len(cells) == width)
@@ -89,7 +89,7 @@ def tabulate(
             if len(cells) < needed or (len(cells) > width and any(map(str.strip, cells[width:]))):
                 fields = "1 field" if len(cells) == 1 else f"{len(cells)} fields"
                 raise InputError(f"line {line}: {fields} for {width} columns; {_advice(cells, header)}")
-            # Where the last column is empty, a delimiter too many pushes no value out of the row.
+            # If the last column is empty, an extra delimiter shifts values without causing the error above.
             if len(cells) > header.width and header.agreement > 0.5 and not has_warned:
                 has_warned = True
                 warn(
@@ -106,7 +106,7 @@ def tabulate(
 
 
 def _used_width(header: Header, body: Callable[[], Iterable[NumberedCells]], warn: Warn) -> int:
-    """Unnamed columns at the header's end are kept if any row fills them, which takes a pass of its own."""
+    """Counts the columns to keep. Unnamed last ones are kept if any row fills them, which takes a pass."""
     named, width = _filled_width(header.names), len(header.names)
     if named == header.width:
         return width

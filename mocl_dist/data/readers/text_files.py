@@ -14,11 +14,11 @@ from mocl_dist.data.progress import with_progress
 from mocl_dist.errors import InputError
 
 BATCH_ROWS, BATCH_CHARACTERS = 8192, 2**25
-Warn = Callable[[str], None]  # told of what is odd, but can be read
+Warn = Callable[[str], None]  # receives a warning about input that is odd but readable
 
 
 def open_text(path: Path, encoding: str) -> IO[str]:
-    """Line ends are left as they are, and a byte-order mark is skipped."""
+    """Opens a text file, gzipped or not. It keeps line ends as they are, and skips a byte-order mark."""
     try:
         encoding = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
         if path.suffix.lower() == ".gz":
@@ -40,7 +40,7 @@ def read_lines(path: Path, encoding: str) -> Iterator[str]:
 def to_batches(
     names: Sequence[str], rows: Iterable[Sequence[str | None]], nested: Collection[str] = ()
 ) -> Iterator[pa.RecordBatch]:
-    """At least one batch, so that a file without rows still has columns."""
+    """Groups rows into at least one batch, so that a file without rows still has columns."""
     require_few_columns(len(names))
     schema = pa.schema(
         [pa.field(name, pa.string(), metadata=NESTED if name in nested else None) for name in names]

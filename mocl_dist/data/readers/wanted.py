@@ -14,10 +14,10 @@ _UNREAD = {"system": "a system message", "history": "earlier turns"}
 
 
 def with_columns(batches: Iterable[pa.RecordBatch], wanted: Sequence[str]) -> Iterator[pa.RecordBatch]:
-    """The batches, provided that they have the wanted columns.
+    """Passes the batches on, and raises if they lack a wanted column.
 
-    A path may first appear in the last row. Until it does, one batch is held back, so that a small
-    source is refused before any of it is used.
+    A path may first appear in the last row. Until it does, one batch is held back, so that a small source is
+    refused before any of it is used.
     """
     unseen, held = list(wanted), None
     for batch in batches:
@@ -37,7 +37,7 @@ def with_columns(batches: Iterable[pa.RecordBatch], wanted: Sequence[str]) -> It
 def reporting_turns(
     batches: Iterable[pa.RecordBatch], wanted: Sequence[str], warn: Warn
 ) -> Iterator[pa.RecordBatch]:
-    """The batches. After the last, it reports the parts of conversations that the model does not read."""
+    """Passes the batches on, and then warns of the parts of conversations that the model does not read."""
     folded = set(map(fold, wanted))
     columns = [name.removesuffix(".user") for name in wanted if name.endswith(".user")]
     unread = [(name, part) for name in columns for part in _UNREAD if fold(f"{name}.{part}") not in folded]

@@ -40,7 +40,7 @@ def read_workbook(
                 headers[sheet.title] = find_header(grid, wanted, columns)
         most = max((header.found for header in headers.values()), default=0)
         sheets = [name for name, header in headers.items() if header.found == most]
-        sheets = [name for name in sheets if len(headers[name].names) > 1] or sheets  # not a page of notes
+        sheets = [name for name in sheets if len(headers[name].names) > 1] or sheets  # skip a sheet of notes
         if not sheets:
             raise InputError("the workbook is empty")
         if len(sheets) > 1 and most == len(set(map(fold, wanted))):
@@ -52,7 +52,7 @@ def read_workbook(
 
 
 def _require_small(path: Path) -> None:
-    """Before openpyxl, which needs six times a cell's size to read it."""
+    """Refuses an oversized workbook before openpyxl, which needs six times a cell's size to read it."""
     longest = limits.MAX_LINE_CHARACTERS
     with ZipFile(path) as archive:  # no part is ever unpacked past the size that it declares
         if sum(part.file_size for part in archive.infolist()) > limits.MAX_WORKBOOK_BYTES:
