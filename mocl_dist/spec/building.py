@@ -1,4 +1,4 @@
-"""Plain values to a section of the sweep file, with errors in the user's terms."""
+"""Builds a section of the sweep file from plain values, with errors in the user's terms."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -22,7 +22,7 @@ def build(model: type[Model], fields: Any, path: FieldPath = ()) -> Model:
     try:
         return model.model_validate(fields)
     except ValidationError as errors:
-        # A misspelt name explains the missing field that it causes.
+        # Report an unknown field first, because a misspelt name also causes a missing one.
         error = min(errors.errors(), key=lambda error: error["type"] != "extra_forbidden")
     place = tuple(part for part in error["loc"] if part not in ("<range>", "<list>", "str"))
     value = error["input"]

@@ -1,4 +1,4 @@
-"""Plain values to a `SweepSpec`: the rules that span fields, and the names that it uses."""
+"""Builds a `SweepSpec` from plain values, and checks its names and the rules that span fields."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -15,7 +15,7 @@ from mocl_dist.spec.tasks import TaskSpec
 
 
 def validate(fields: dict[str, Any], for_module: Mapping[str, dict[str, Any]] | None = None) -> SweepSpec:
-    """`for_module[kind]` holds the sections that replace those of `fields` for tasks with that kind."""
+    """Builds and checks a sweep. `for_module[kind]` replaces sections for tasks with that kind of module."""
     bound = for_module or {}
     spec = build(SweepSpec, fields | bound.get(module_of(fields), {}))
     if spec.name.casefold() == "stages":
@@ -38,14 +38,14 @@ def validate(fields: dict[str, Any], for_module: Mapping[str, dict[str, Any]] | 
     own = OwnParams(registry, spec.methods, kinds)
     resolver = Resolver(spec, by_kind, list(used), own)
     params, search = resolver.params(), resolver.search(orders[0])
-    for kind in bound.keys() - kinds:  # a misspelling would otherwise wait until that kind is used
+    for kind in bound.keys() - kinds:  # otherwise a misspelling shows only once that kind is used
         for name in mapping_at(bound[kind], "params").keys() - {"tasks", "methods"}:
             own.require_declared(name, ("for_module", kind, "params"))
     return spec.model_copy(update={"orders": orders, "tasks": used, "params": params, "search": search})
 
 
 def _checked_names(spec: SweepSpec, registry: Registry) -> list[str]:
-    """Returns the kinds of module that the sweep names, `params.module` first."""
+    """Checks the components' names, and returns the kinds of module in use, `params.module` first."""
 
     def require(role: Role, name: Any, *path: str | int) -> str:
         require_known(str(name), registry.names(role), path, f'unknown value "{name}"')

@@ -11,7 +11,7 @@ from mocl_dist.errors import InputError
 from mocl_dist.spec.building import FieldError
 from mocl_dist.spec.overrides import lay_over, leaf_paths, module_of
 
-# Fields that change how a sweep runs, and not what its description may say of it.
+# Changing these fields leaves the experiment the same, so the inherited description is kept.
 OPERATIONAL = {"name", "description", "engine", "memory", "workers", "tracking", "whole_curves"}
 BOUND = ("params", "search")  # the sections that `for_module` may hold
 
@@ -24,7 +24,7 @@ class Layer:
     folder: Path
     fields: dict[str, Any]
     is_override: bool = False
-    module: str | None = None  # from `for_module`: it holds only for tasks with this kind of module
+    module: str | None = None  # set for a layer from `for_module`, which applies only to tasks with this kind
 
     def depth_of(self, path: Sequence[str | int]) -> int:
         """How many leading parts of a field's path this layer holds."""
@@ -39,7 +39,8 @@ class Layer:
 @dataclass
 class Stack:
     layers: list[Layer] = field(default_factory=list)
-    fields: dict[str, Any] = field(default_factory=dict)  # of all the layers that hold for every kind, merged
+    # The merged fields of all layers, without those from `for_module`.
+    fields: dict[str, Any] = field(default_factory=dict)
 
     def add(self, layer: Layer) -> None:
         general = {key: value for key, value in layer.fields.items() if key != "for_module"}
@@ -56,13 +57,13 @@ class Stack:
         return Stack(list(self.layers), deepcopy(self.fields))
 
     def for_module(self) -> dict[str, dict[str, Any]]:
-        """For each kind that a layer names, `params` and `search` with its layers in their places."""
+        """The merged `params` and `search` sections for each kind of module that `for_module` names."""
         sections = {}
         for module in dict.fromkeys(layer.module for layer in self.layers if layer.module):
             fields: dict[str, Any] = {}
             for layer in self._holding_for(module):
                 fields = lay_over(fields, layer.fields)
-            if "search" not in self.fields:  # ranges alone ask for no search
+            if "search" not in self.fields:  # ranges under `for_module` do not turn a search on
                 fields.pop("search", None)
             sections[module] = {name: fields[name] for name in BOUND if name in fields}
         return sections

@@ -1,4 +1,4 @@
-"""A preset's name or a file, with overrides, to a checked `SweepSpec` for each variant."""
+"""Loads a preset or a sweep file, with overrides, as a checked `SweepSpec` for each variant."""
 
 import logging
 import os
@@ -30,7 +30,7 @@ def preset_names() -> list[str]:
 
 
 def preset_descriptions() -> dict[str, str]:
-    """Without checking the presets, which would import their methods, and so PyTorch."""
+    """Reads the presets' descriptions without validating them, which would import PyTorch."""
     return {
         name: _read_layers(PRESETS / f"{name}.yaml", ())[-1].fields["description"] for name in preset_names()
     }
@@ -41,7 +41,10 @@ def load_variants(
     overrides: Overrides = (),
     data_dir: str | os.PathLike[str] | None = None,
 ) -> list[Variant]:
-    """One, without `variants`. Each stands alone: every default is filled in, and every path is absolute."""
+    """Loads every variant of a sweep, or a single one if it has no `variants` section.
+
+    Each stands alone: every default is filled in, and every path is absolute.
+    """
     if isinstance(sweep, Mapping):
         whole = _stacked(_extended(Layer("the sweep's dict", Path(), as_text(sweep)), ()), "sweep", overrides)
     else:
@@ -65,7 +68,7 @@ def load_sweep(
     overrides: Overrides = (),
     data_dir: str | os.PathLike[str] | None = None,
 ) -> SweepSpec:
-    """Its first variant, if it has several."""
+    """Loads a sweep, or its first variant if it has several."""
     return load_variants(sweep, overrides, data_dir)[0].spec
 
 
@@ -77,7 +80,7 @@ def read_preset(name: str) -> SweepSpec:
 
 
 def locate(path: str | os.PathLike[str]) -> Path | None:
-    """The file as it exists: gzipped or not."""
+    """Finds a file whether or not it has a .gz ending, or returns None."""
     name = os.fspath(path)
     other = name.removesuffix(".gz") if name.endswith(".gz") else f"{name}.gz"
     return next((Path(each) for each in (name, other) if os.path.exists(each)), None)  # noqa: PTH110
@@ -95,7 +98,7 @@ def _stacked(files: list[Layer], name: str, overrides: Overrides) -> Stack:
 
 
 def _with_choices(whole: Stack, choices: Sequence[Choice]) -> Stack:
-    """They lie over the command line too, or an override would make all the variants alike."""
+    """Applies a variant's choices last, because a command-line override would make all variants alike."""
     stack = whole.copy()
     for choice in choices:
         origin = whole.origin("variants", choice.axis)
@@ -180,7 +183,10 @@ def _warn_of_surprises(spec: SweepSpec, layers: list[Layer]) -> None:
 
 
 def _warn_of_another_kinds_rate(spec: SweepSpec, stack: Stack) -> None:
-    """A prefix's rate is far too high for LoRA, and LoRA's too low for a prefix."""
+    """Warns if a learning rate that was set for one kind of module now applies to another.
+
+    A prefix's rate is far too high for LoRA, and LoRA's is too low for a prefix.
+    """
     rates = {
         path[: path.index("lr") + 1]: None
         for path in leaf_paths(stack.fields)
@@ -209,7 +215,7 @@ def _warn_of_shadows(name: str, section: str, by_task: dict[str, Settings]) -> N
 
 
 def _with_absolute_paths(spec: SweepSpec, stack: Stack, data_dir: Path | None) -> SweepSpec:
-    """A relative path is looked for under --data-dir, then beside the file that gives it."""
+    """Makes paths absolute. Data is looked for under --data-dir, then beside the file that names it."""
     if data_dir is not None and not data_dir.is_dir():
         raise InputError(f"--data-dir: {data_dir} is not a folder")
 
@@ -232,7 +238,8 @@ def _with_absolute_paths(spec: SweepSpec, stack: Stack, data_dir: Path | None) -
         for split in SPLITS:
             if source.hub is None and isinstance(update[split], str | dict):
                 folders = [stack.origin("tasks", name, split).folder]
-                if data_dir is not None and (task.local or folders != [PRESETS]):  # a preset's own files stay
+                # --data-dir does not replace the files that ship with a preset.
+                if data_dir is not None and (task.local or folders != [PRESETS]):
                     folders.insert(0, data_dir)
                 update[split] = absolute(folders, update[split])
         tasks[name] = task.model_copy(update=update)

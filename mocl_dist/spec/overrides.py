@@ -1,4 +1,4 @@
-"""`key=value` arguments, and how one layer of a sweep file lies over another."""
+"""Parses `key=value` overrides, and merges one layer of a sweep file over another."""
 
 import os
 import re
@@ -27,7 +27,8 @@ def merge(base: Any, layer: Any, path: tuple[str, ...] = ()) -> Any:
     """
     if not isinstance(layer, dict):
         return layer
-    if path[:1] == ("variants",) and len(path) >= 3:  # a set of overrides, whose nulls are yet to be used
+    # A variant's overrides keep their nulls, which take effect when the variant is applied.
+    if path[:1] == ("variants",) and len(path) >= 3:
         kept = base if isinstance(base, dict) else {}
         return kept | {key: merge(kept.get(key), value, (*path, key)) for key, value in layer.items()}
     is_text = path[:1] == ("tasks",) and path[2:] in (("text",), ("local", "text"))
@@ -49,7 +50,7 @@ def merge(base: Any, layer: Any, path: tuple[str, ...] = ()) -> Any:
 
 
 def lay_over(base: dict[str, Any], layer: dict[str, Any]) -> dict[str, Any]:
-    """`merge`, and what a change to a task implies for the fields that it inherits."""
+    """Merges a layer, and drops or updates the inherited fields that its changes to tasks make stale."""
     merged = merge(base, layer)
     for name, change in mapping_at(layer, "tasks").items():
         if name not in mapping_at(base, "tasks"):
@@ -64,7 +65,7 @@ def lay_over(base: dict[str, Any], layer: dict[str, Any]) -> dict[str, Any]:
 
 
 def mapping_at(value: Any, *path: str) -> dict[str, Any]:
-    """Empty if there is none: layers are merged before their shape is checked."""
+    """The mapping at a path, or {} if there is none, since layers merge before their shape is checked."""
     for key in path:
         value = value.get(key) if isinstance(value, dict) else None
     return value if isinstance(value, dict) else {}
@@ -81,7 +82,8 @@ def leaf_paths(fields: Mapping[str, Any]) -> Iterator[tuple[str, ...]]:
 
 def _follow_source(task: dict[str, Any], change: dict[str, Any]) -> None:
     files = [split for split in SPLITS if _is_file(change.get(split))]
-    if isinstance(task.get("local"), dict) and "local" not in change:  # or --data-dir would undo the change
+    # Change the local source too, or --data-dir would undo the change.
+    if isinstance(task.get("local"), dict) and "local" not in change:
         layout = Source.model_fields.keys() - {"hub", "hub_config", *SPLITS}
         own = {field: value for field, value in change.items() if field in layout or field in files}
         task["local"] = merge(task["local"], own, ("tasks", "", "local"))
@@ -96,12 +98,12 @@ def _follow_source(task: dict[str, Any], change: dict[str, Any]) -> None:
 
 
 def _is_file(value: Any) -> bool:
-    """As opposed to the name of a hub's split."""
+    """Whether a split's value gives data, such as a file, rather than the name of a split on the hub."""
     return bool(re.search(r"[./\\]", value)) if isinstance(value, str) else value is not None
 
 
 def override_layers(overrides: Overrides, so_far: Callable[[], dict[str, Any]]) -> Iterator[dict[str, Any]]:
-    """One at a time, since an override may add a task that the next one names."""
+    """Yields each override as a layer. It is lazy, as one may add a task that the next one names."""
     if isinstance(overrides, Mapping):
         yield from (_at_key(str(key), as_text(value), so_far()) for key, value in overrides.items())
     else:
@@ -110,10 +112,10 @@ def override_layers(overrides: Overrides, so_far: Callable[[], dict[str, Any]]) 
 
 
 def as_text(value: Any) -> Any:
-    """Python's values as a sweep file's would be read."""
+    """Converts Python values to the form that parsing a sweep file gives, with numbers as text."""
     if table := InMemory.of(value):  # layers are compared, and a DataFrame's == gives no truth value
         return table
-    if hasattr(value, "tolist"):  # of NumPy, pandas or PyTorch
+    if hasattr(value, "tolist"):  # a NumPy, pandas or PyTorch value
         value = value.tolist()
     if isinstance(value, Mapping):
         return {str(key): as_text(each) for key, each in value.items()}
@@ -125,7 +127,7 @@ def as_text(value: Any) -> Any:
 
 
 def parse_override(argument: str, fields: dict[str, Any]) -> dict[str, Any]:
-    """`params.tasks.my.task.lr=1e-3` as a layer over these fields."""
+    """Parses an override such as `params.tasks.my.task.lr=1e-3` into a layer over `fields`."""
     match = _OVERRIDE.fullmatch(argument)
     if not match:
         raise InputError(f'command line: "{argument}" is not of the form key=value, as in params.lr=1e-3')
@@ -135,7 +137,7 @@ def parse_override(argument: str, fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _at_key(key: str, value: Any, fields: dict[str, Any]) -> dict[str, Any]:
-    """The name of a task or of an axis keeps its dots; so does a quoted part."""
+    """Nests a value under a dotted key. A task's or an axis's name keeps its dots, as does a quoted part."""
     parts = [part.strip('"') for part in re.findall(_PART, key)]
     if not 1 <= len(parts) <= MAX_DEPTH:
         raise InputError(f"command line: a key needs a name, and may have at most {MAX_DEPTH} parts")

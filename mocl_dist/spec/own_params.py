@@ -9,7 +9,8 @@ from mocl_dist.registry.components import Role
 from mocl_dist.spec.building import FieldError, FieldPath, build
 from mocl_dist.spec.params import Params, ParamsSpec, Settings, built_in_kinds
 
-# Columns of the `trials` and `stages` tables, where own parameters get theirs.
+# The fixed columns of the `trials` and `stages` tables. Each parameter gets a column there too, so it cannot
+# have one of these names.
 COLUMNS = """
     variant study method trial task max_epochs value task_value state winner seconds cause stage parent seed
     best_epoch validation engine device memory_setting peak_memory_bytes kept module_weight parameters
@@ -32,7 +33,7 @@ class OwnParams:
             self._require_free_names("method", method)
 
     def read_by(self, method: str, module: str) -> list[type[Parameters]]:
-        """All that declare how one task is trained."""
+        """The parameter classes that apply to one task: its module's, the trainer's and its method's."""
         return [*self._declared("module", [module]), Params, *self._declared("method", [method])]
 
     def typed(self, settings: Settings, path: FieldPath) -> Settings:
@@ -46,7 +47,11 @@ class OwnParams:
         return values[0]
 
     def _owners(self, name: str, path: FieldPath) -> list[type[Parameters]]:
-        """A file may also set the parameter of a method or kind that an override leaves out."""
+        """Finds the classes that declare a parameter, preferring those in use.
+
+        Others are searched too, since a file may set the parameter of a method or kind that an override
+        leaves out.
+        """
         if in_use := [each for each in self._in_use if name in each.model_fields]:
             return in_use
         known = dict.fromkeys(ParamsSpec.model_fields)

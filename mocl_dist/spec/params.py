@@ -60,7 +60,10 @@ class Params(Parameters):
         return self._declared_by(registry.find("module", self.module).Params)
 
     def in_effect(self) -> Settings:
-        """With its kind's defaults, and without the other kinds' parameters. It needs no plugin."""
+        """The values that apply, with the module kind's defaults and without other kinds' parameters.
+
+        It needs no plugin.
+        """
         kinds = built_in_kinds()
         own = kinds.get(self.module)
         read = own.model_fields if own else ("lr", "rank")
@@ -101,6 +104,6 @@ def built_in_kinds() -> dict[str, type[Parameters]]:
 
 
 def built_in_labels() -> dict[str, str]:
-    """Of the built-in kinds' parameters and the trainer's, in the order in which a table shows them."""
+    """The display labels of the built-in parameters, in the order in which a table shows them."""
     owners: list[type[Parameters]] = [*built_in_kinds().values(), Params]
     return {name: label for each in owners for name, label in labels(each).items()}

@@ -9,7 +9,10 @@ from mocl_dist.spec.tasks import TaskSpec
 
 
 def differences(spec: SweepSpec, rows: Mapping[str, Mapping[str, int]]) -> list[str]:
-    """A short phrase for each. `rows[task]` holds the sizes of its sources: "train", "test" and "all"."""
+    """Describes each difference from the publication in a short phrase.
+
+    `rows[task]` holds the sizes of the task's sources: "train", "test" and "all".
+    """
     if spec.published is None:
         return []
     if spec.published.preset not in preset_names():
@@ -60,7 +63,7 @@ def _tasks(spec: SweepSpec, preset: SweepSpec) -> Iterator[str]:
 
 
 def _changed_fields(task: TaskSpec, theirs: TaskSpec) -> list[str]:
-    """The hub's layout and the local one are both the preset's."""
+    """The fields in which a task differs from both the preset's hub layout and its local one."""
     sources = [theirs, theirs.local or theirs]
     layout = ("text", "label", "labels", "where")
     changed = [name for name in layout if all(getattr(task, name) != getattr(each, name) for each in sources)]
@@ -83,7 +86,7 @@ def _params(spec: SweepSpec, preset: SweepSpec) -> Iterator[str]:
 
 
 def _sizes(spec: SweepSpec, published: Published, rows: Mapping[str, Mapping[str, int]]) -> Iterator[str]:
-    """A larger source is no difference when a cap draws from it."""
+    """Describes sources whose sizes differ from the published ones. A larger one is fine under a cap."""
     data = spec.data
     is_capped = {"train": data.train_rows or data.train_per_class, "test": data.test_rows}
     nouns = {"train": "training rows", "test": "test rows"}

@@ -1,4 +1,4 @@
-"""Types `params` and `search`, and fills in what each task's kind of module and each method declare."""
+"""Converts `params` and `search` to their types, and fills in the defaults of modules and methods."""
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
@@ -19,7 +19,7 @@ SPACE = ("search", "space")
 
 
 class Resolver:
-    """The result names every rate, size and range, so that it stands alone when the defaults change.
+    """Writes out every learning rate, size and range, so that later defaults cannot change a sweep.
 
     The shared values are those of `params.module`. A task with another kind gets its own under `methods`.
     """
@@ -27,7 +27,7 @@ class Resolver:
     def __init__(
         self, spec: SweepSpec, by_kind: Mapping[str, SweepSpec], tasks: Sequence[str], own: OwnParams
     ) -> None:
-        """`by_kind` is the sweep as each further kind of module sees it. `tasks` are those in an order."""
+        """`by_kind` holds the sweep as each further kind of module sees it, and `tasks` those in use."""
         self.spec, self.tasks, self.own = spec, tasks, own
         self.by_kind = {spec.params.module: spec, **by_kind}
         self._params = {kind: self._typed_params(each.params, kind) for kind, each in self.by_kind.items()}
@@ -48,7 +48,7 @@ class Resolver:
         return shared.model_copy(update={"methods": methods})
 
     def search(self, order: Sequence[str]) -> SearchSpec | None:
-        """`order` is the one that is tuned on."""
+        """Resolves the `search` section, if there is one. `order` is the task order that is tuned on."""
         spec, search = self.spec, self.spec.search
         if search is None:
             return None
@@ -73,7 +73,7 @@ class Resolver:
     def _parts(
         self, section: Any, path: FieldPath, typed: Callable[[Any, FieldPath], Part]
     ) -> dict[str, Any]:
-        """A section's `tasks` and `methods`, less the tasks that are in no order."""
+        """Checks and converts a section's `tasks` and `methods`, and drops tasks that are in no order."""
 
         def by_task(parts: Mapping[str, Any], path: FieldPath) -> dict[str, Part]:
             for task in parts:
@@ -88,7 +88,7 @@ class Resolver:
         return {"tasks": by_task(section.tasks, (*path, "tasks")), "methods": methods}
 
     def _space(self, search: SearchSpec, kinds: Mapping[tuple[str, str], str]) -> Space:
-        """`kinds` are those of the tuned methods, by method and task."""
+        """Resolves the search space. `kinds` gives the kind of module for each tuned method and task."""
         declared = {pair: self.own.read_by(pair[0], kind) for pair, kind in kinds.items()}
         read = {pair: [name for one in each for name in one.model_fields] for pair, each in declared.items()}
         used = {name for names in read.values() for name in names}
@@ -130,7 +130,7 @@ class Resolver:
     def _typed_values(
         self, dimensions: Mapping[str, Values], path: FieldPath, sampler: str, used: set[str] | None = None
     ) -> dict[str, Values]:
-        """Less those that are not in `used`."""
+        """Checks and converts each parameter's range or list, and drops parameters not in `used`."""
         registry, typed = self.own.registry, Settings()
         fixed = {
             name for each in registry.names("module") for name in registry.find("module", each).same_in_a_run

@@ -48,7 +48,7 @@ class Space(Dimensions):
         return self.stated() | self.tasks.get(task, Dimensions()).stated() | own.stated()
 
     def of(self, task: str, method: str) -> dict[str, Values]:
-        """It may name parameters that this method does not read."""
+        """The space for one task and method. It may name parameters that this method does not read."""
         return {name: values for name, values in self.stated_for(task, method).items() if values}
 
     @property
@@ -112,7 +112,7 @@ class SearchSpec(Section):
 
 
 def describe_space(spaces: Iterable[Mapping[str, Values]]) -> str:
-    """Of one method's studies, as in "lr from 0.001 to 0.3; rank of 4, 8, 16"."""
+    """Describes one method's search spaces, as in "lr from 0.001 to 0.3; rank of 4, 8, 16"."""
 
     def shown(value: Any) -> str:
         return f"{value:g}" if isinstance(value, float) else str(value)

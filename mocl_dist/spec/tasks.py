@@ -30,15 +30,15 @@ class InMemory:
 
     @classmethod
     def of(cls, value: Any) -> Self | None:
-        """None, unless it is a table."""
-        # By name, since importing these libraries takes seconds.
+        """Wraps a pandas, Arrow or `datasets` table, or returns None for any other value."""
+        # Compare class names, since importing these libraries takes seconds.
         kinds = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(value).__mro__}
         known = kinds & _TABLES
         return cls(f"<{known.pop()[1]} of {len(value):,} rows in memory>", value) if known else None
 
     @classmethod
     def wrap(cls, value: Any) -> Any:
-        """A table, or the description of one. Any other source is returned as it is."""
+        """Wraps a table, or the stored description of one. Any other source is returned as it is."""
         if isinstance(value, str):
             return cls(value) if re.fullmatch(r"<\w+ of [\d,]+ rows in memory>", value) else value
         if table := cls.of(value):
@@ -210,7 +210,7 @@ class TaskSpec(Source):
 
 
 class DataSpec(Section):
-    """Sizes are caps. Without one, every row is used."""
+    """The `data` section. Its sizes are upper limits, and without one every row is used."""
 
     train_per_class: PositiveInt | None = Field(
         default=None, description="The maximum number of training rows of each class."

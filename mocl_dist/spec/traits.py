@@ -15,9 +15,9 @@ class MethodTraits:
     overwrites_state: bool = False  # the same, for its `extra` and `state`
 
     def routers_among(self, chosen: Sequence[str]) -> tuple[str, ...]:
-        """A sweep's `routers` narrows a choice. It does not take away a method's only way to be scored."""
+        """The method's routers that the sweep chose, or all of them if that would leave none."""
         return tuple(each for each in self.routers if each in ("known", *chosen)) or self.routers
 
     def lineage_start(self, stage: int) -> int:
-        """Where in a run the lineage of the stage at this index begins."""
+        """The index in a run of the first stage that the stage at index `stage` builds on."""
         return 0 if self.chained else stage

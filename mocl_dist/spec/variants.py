@@ -11,14 +11,14 @@ from mocl_dist.spec.building import FieldError
 from mocl_dist.spec.schema import SweepSpec
 
 MAX_VARIANTS = 256
-BARE_AXIS = "variant"  # its sets' names stand alone
+BARE_AXIS = "variant"  # a variant's name shows this axis's value alone, without "variant="
 SHARED = ("name", "extends", "variants")
 
 
 @dataclass(frozen=True)
 class Variant:
     spec: SweepSpec
-    axes: dict[str, str]  # its value on each; none in a sweep without variants
+    axes: dict[str, str]  # its value on each axis; empty in a sweep without variants
 
 
 class Choice(NamedTuple):
@@ -34,7 +34,7 @@ def variant_name(axes: Mapping[str, str]) -> str | None:
 
 
 def combinations(section: Any) -> list[tuple[Choice, ...]]:
-    """The last axis changes fastest. No axes give one empty combination."""
+    """Lists the combinations of choices, last axis fastest. With no axes there is one empty combination."""
     if not isinstance(section, dict):
         raise FieldError(("variants",), "expected axes, as in {data.train_per_class: [4, 16]}")
     axes = [_choices(axis, values) for axis, values in section.items()]

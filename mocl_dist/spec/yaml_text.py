@@ -1,7 +1,7 @@
-"""YAML text to plain values, and back.
+"""Converts YAML text to plain values, and back.
 
-Scalars stay text, and the schema gives each its type. So `1e-3` is a number where a number is
-wanted, and a label `01` or a task `no` keeps its spelling.
+Scalars stay text, and the schema gives each its type. So `1e-3` is a number where a number is wanted, and a
+label `01` or a task `no` keeps its spelling.
 """
 
 import re
@@ -70,7 +70,10 @@ class _Builder:
 
 
 def _runs_into_comment(node: yaml.Node) -> bool:
-    """As `#### (.+)` does without quotes. A comment that is meant has a space after its #."""
+    """Whether an unquoted value, such as `#### (.+)`, was cut off as a comment.
+
+    An intended comment has a space after its #.
+    """
     if not isinstance(node, yaml.ScalarNode) or node.style:
         return False
     return bool(_TIGHT_COMMENT.match(node.end_mark.buffer or "", node.end_mark.pointer))
@@ -92,7 +95,7 @@ def parse(text: str, source: str) -> Any:
 
 def parse_value(text: str, key: str, source: str) -> Any:
     """The value of an override. A template that the shell has left without quotes is taken as it is."""
-    field = re.fullmatch(rf"(?:tasks\..+\.)?({_FREE_TEXT})", key)  # `learn` names no task
+    field = re.fullmatch(rf"(?:tasks\..+\.)?({_FREE_TEXT})", key)  # the keys of `learn` have no task prefix
     if not field or text == "null":
         return parse(text, source)
     if text[0] not in "\"'":
@@ -112,7 +115,7 @@ def _misquoted(text: str, error: yaml.MarkedYAMLError) -> str:
 
 
 def _unseen_space(text: str) -> str:
-    """Text copied from a web page has them, and YAML then stumbles on a later line."""
+    """Points out a no-break space, as in text from a web page, which makes YAML fail on a later line."""
     before, space, _ = text.partition("\N{NO-BREAK SPACE}")
     line = before.count("\n") + 1
     return f"; line {line} has a no-break space, which YAML does not take for a space" if space else ""
