@@ -29,11 +29,11 @@ BUILT_IN: dict[Role, dict[str, str]] = {  # {name: the module that holds it}
     "module": {name: f"modules.{name}" for name in ("prefix", "lora")},
     "metric": dict.fromkeys(_METRICS, "learning.metrics"),
 }
-_RESERVED = {"known", "strict", "routing", "mixed"}  # words of the `scores` table
+_RESERVED = {"known", "strict", "routing", "mixed"}  # these already have a meaning in the `scores` table
 
 
 class Registry:
-    """Each sweep and each `Learner` has its own, so that it sees no plugin that it did not name."""
+    """Finds components by name. Each sweep and `Learner` has its own, and sees only its own plugins."""
 
     def __init__(self, plugins: Iterable[Plugin] = ()) -> None:
         modules = _with_their_bases(plugins)
@@ -49,7 +49,7 @@ class Registry:
                 raise InputError(
                     f'plugins: {plugin.title} registers nothing; put @register("NAME") on a class'
                 )
-        # One that a plugin imports from another belongs to that other.
+        # A component that one plugin imports from another belongs to the plugin that defines it.
         for component, plugin in sorted(
             found, key=lambda each: each[0].__module__ != modules[each[1]].__name__
         ):
@@ -71,7 +71,10 @@ class Registry:
         return self._added[role, name][0]
 
     def code(self, role: Role, name: str) -> str:
-        """What keys say of a component's code. Nothing, for a built-in one at its first version."""
+        """The part of a key that identifies a component's code: its versions and its plugins' hashes.
+
+        It is empty for a built-in component at its first version.
+        """
         component = self.find(role, name)
         versions = [
             f"v{version}" for each in component.mro() if (version := vars(each).get("version", 1)) != 1
@@ -129,14 +132,14 @@ def _own_components(module: ModuleType) -> list[type[Component]]:
 
 
 def _modules_of(component: type[Component]) -> list[str]:
-    """Those that define it and the components that it subclasses, less the built-in ones."""
+    """The Python modules that define a component and its base components, except built-in ones."""
     bases = (each for each in component.mro() if issubclass(each, Component) and not _is_built_in(each))
-    # An abstract class's subclass that `type` makes says that it is from `abc`.
+    # A subclass of an abstract class that is made with `type` gives `abc` as its module.
     return [each.__module__ for each in bases if each.__module__ not in sys.stdlib_module_names]
 
 
 def _with_their_bases(plugins: Iterable[Plugin]) -> dict[Plugin, ModuleType]:
-    """A module from which a plugin takes a component or a base class is one too, so that keys cover it."""
+    """Loads the plugins, and the modules that they take components from, so that keys cover those too."""
     modules = {plugin: plugin.load() for plugin in plugins}
     waiting = list(modules.values())
     for module in waiting:

@@ -83,7 +83,7 @@ def labels(declared: type[Parameters]) -> dict[str, str]:
 
 
 def in_keys(declared: type[Parameters], values: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of `values` that a stage's key holds."""
+    """The values that go into a stage's key: all but `added` parameters that have their default."""
     fields = declared.model_fields
     return {
         name: value

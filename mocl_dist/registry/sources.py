@@ -1,4 +1,4 @@
-"""A plugin's code: where it is, a hash of what it says, and running it."""
+"""Finds, hashes and runs a plugin's code."""
 
 import ast
 import hashlib
@@ -25,7 +25,10 @@ def is_file(plugin: str) -> bool:
 
 @dataclass(frozen=True)
 class Plugin:
-    """A file carries its source, and so runs on workers that lack it. A module must be installed there."""
+    """A plugin, which is a Python file or an installed module.
+
+    A file carries its source, so it runs on workers that lack it. A module must be installed there.
+    """
 
     name: str  # a file's path, or a module's name
     code: str  # a hash of its syntax, which comments, docstrings and layout do not change
@@ -85,7 +88,7 @@ def _execute(path: str, source: bytes) -> ModuleType:
 
 
 def _module_trees(name: str) -> list[ast.Module]:
-    """Of the module, and of all that it imports from its own package, however indirectly."""
+    """Parses a module and everything that it imports from its own package, however indirectly."""
     top = name.partition(".")[0]
     found = importlib.util.find_spec(top)
     if found is None:
@@ -122,7 +125,7 @@ def _hash(trees: list[ast.Module]) -> str:
 
 
 def _plain(node: Any) -> Any:
-    """Not `ast.dump`, which differs between versions of Python in the empty fields that it shows."""
+    """Converts a syntax tree to plain values without docstrings. `ast.dump` varies with Python's version."""
     if isinstance(node, list):
         idle = (each for each in node if isinstance(each, ast.Expr) and isinstance(each.value, ast.Constant))
         docstrings = set(map(id, idle))
