@@ -8,7 +8,7 @@ CUTS_THE_TEXT, CUTS_FIELDS = 1, 2  # the values of `Rendering.rule` for what for
 
 
 def upgraded_export(fields: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 did not record how rows were cut, and at first it kept `scoring` only in each task."""
+    """Converts format 1, which did not record truncation, and at first kept `scoring` only in each task."""
     if fields["format"] > 1:
         return fields
     family = fields["backbone"]["family"]
@@ -19,7 +19,7 @@ def upgraded_export(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def upgraded_rendering(stored: Mapping[str, Any], family: str) -> dict[str, Any]:
-    """The fields of a `Rendering`. In format 1, any brace but those around a name was a literal one."""
+    """Converts format 1's `Rendering` fields. There, any brace not around a name was a literal one."""
     template = stored["template"] and re.sub(
         r"(\{[^{}]*\})|([{}])", lambda found: found[1] or found[2] + found[2], stored["template"]
     )

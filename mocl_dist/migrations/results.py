@@ -17,13 +17,13 @@ _FIRST_TRAITS = {
 
 
 def upgraded_manifest(fields: dict[str, Any]) -> dict[str, Any]:
-    # Only the wording of the differences used to say this.
+    # Earlier releases recorded this only in the wording of the differences.
     row_counts_differ = any(" rows, not " in each for each in fields.get("differences", []))
     return {"methods": _FIRST_TRAITS, "row_counts_differ": row_counts_differ} | fields
 
 
 def upgraded_table(table: pa.Table, schema: pa.Schema) -> pa.Table:
-    """With today's columns first. Those that were added since it was written are null."""
+    """Puts today's columns first, and fills with nulls those added since the table was written."""
     for column in schema:
         if column.name not in table.column_names:
             table = table.append_column(column, pa.nulls(len(table), column.type))

@@ -19,7 +19,7 @@ _SIDE = re.compile("(?<![A-Za-z])(down|up)(?![A-Za-z])")  # also within a name, 
 
 
 def upgraded_facts(facts: dict[str, Any], file: bytes) -> dict[str, Any]:
-    """A stage's record used to hold only its module's size. The other sizes are in its file's header."""
+    """Adds `sizes`, from its weights file's header, to an old record that held only the module's size."""
     if "recipe" not in facts or "sizes" in facts:
         return facts
     header = json.loads(file[8 : 8 + int.from_bytes(file[:8], "little")])
@@ -55,13 +55,13 @@ def upgraded_tensors(tensors: dict[str, Tensor], kind: str) -> dict[str, Tensor]
 
 
 def upgraded_checkpoint(tensors: dict[str, Tensor], kind: str, validation_rows: int) -> dict[str, Tensor]:
-    """The first release's checkpoints did not say which validation rows had been hard."""
+    """Converts a checkpoint's tensors, and adds the validation difficulty that the first release lacked."""
     unknown = {"difficulty": tensors["now.key"].new_zeros(validation_rows).double()}
     return unknown | upgraded_tensors(tensors, kind)
 
 
 def upgraded_predictions(stored: pa.Table, metric: str, labels: pa.Array) -> pa.Table:
-    """The first release stored no score for each row. Under accuracy, that follows from the labels."""
+    """Adds the row scores that the first release did not store, if the metric is accuracy."""
     if "score" in stored.column_names or metric != "accuracy":
         return stored
     return stored.append_column("score", pc.equal(labels, stored["prediction"]).cast(pa.float64()))
