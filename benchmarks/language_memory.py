@@ -89,7 +89,7 @@ def _attend_as_on_a_gpu(query: Tensor, key: Tensor, value: Tensor, attn_mask: Te
 
 def loading_ratio(tokenizer: str, stored: torch.dtype) -> float:
     """How much a process's resident memory grows at its peak, over the size of the weights in bf16."""
-    with tempfile.TemporaryDirectory() as folder, multiprocessing.get_context("fork").Pool(1) as process:
+    with tempfile.TemporaryDirectory() as folder, multiprocessing.get_context("spawn").Pool(1) as process:
         words = AutoTokenizer.from_pretrained(tokenizer)
         words.save_pretrained(folder)
         config = LlamaConfig(vocab_size=len(words), **SMALLER)
