@@ -48,7 +48,9 @@ class AnswersInTokens(Network):
     def generate(
         self, ids: Tensor, mask: Tensor, composition: Composition, steps: int
     ) -> tuple[Tensor, Tensor]:
-        return generate(self.start(ids, mask, composition), ids.new_tensor(self.end_tokens), steps)
+        return generate(
+            self.start(ids, mask, composition), torch.tensor(self.end_tokens, device=ids.device), steps
+        )
 
 
 class Labels:

@@ -17,7 +17,9 @@ def predict(
     columns: Annotated[
         list[str] | None, Option(metavar="NAME...", help="The columns of a FILE that has no header.")
     ] = None,
-    router: Annotated[str, Option(help="How to infer the task: gaussian, key or blend.")] = "gaussian",
+    router: Annotated[
+        str, Option(help="How to infer the task: gaussian, key, blend or a plugin's.")
+    ] = "gaussian",
     encoding: Annotated[str, Option(help="The encoding of FILE.")] = "utf-8",
     verbatim: Annotated[
         bool, Option("--verbatim", help="In a CSV, do not escape what a spreadsheet would run.")

@@ -4,7 +4,11 @@ from typing import Any
 
 import pyarrow as pa
 
-ADDED_TABLES = {"comparisons"}  # a sweep of the first release reads as having no rows in these
+# Every sweep has these tables. One that lacks a later table reads as having no rows in it.
+FIRST_TABLES = {
+    *("scores", "predictions", "trials", "stages", "runs"),
+    *("epochs", "weights", "routes", "importances", "failures"),
+}
 
 # The first release had these methods, and did not store their traits.
 _FIRST_TRAITS = {

@@ -64,7 +64,8 @@ def parameter(
         description: What it does, in a sentence.
         label: Its name in the report's tables and charts. By default that is the field's own name.
         search: The range or the values that a search tries by default. Without it, it is not searched.
-        added: Keeps it out of keys while it has its default, so that stages stored without it stay valid.
+        added: For a new parameter of a built-in class. It is left out of a stage's hash while it has its
+            default, so that the stages stored before it existed are still found.
         **limits: Pydantic's limits, such as `ge` and `lt`.
     """
     field = Field(default=default, description=description, title=label, **limits)

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mocl_dist.errors import InputError
-from mocl_dist.migrations.results import ADDED_TABLES, upgraded_manifest, upgraded_table
+from mocl_dist.migrations.results import FIRST_TABLES, upgraded_manifest, upgraded_table
 from mocl_dist.results.manifest import FORMAT, Manifest
 from mocl_dist.results.schemas import SCHEMAS
 from mocl_dist.store import Folder
@@ -57,7 +57,7 @@ def read_tables(folder: Folder, names: Iterable[str]) -> dict[str, pa.Table]:
 
 def _read_table(folder: Folder, name: str) -> pa.Table:
     schema, data = SCHEMAS[name], folder.read(f"{TABLES}/{name}.parquet")
-    if data is None and name in ADDED_TABLES:
+    if data is None and name not in FIRST_TABLES:
         return schema.empty_table()
     try:
         table = pq.read_table(pa.BufferReader(data or b""))

@@ -25,10 +25,12 @@ class Finished:
 
 @pytest.fixture(scope="session")
 def finished(t5_folder, tmp_path_factory):
-    """A whole sweep on the embedded Ray. Tests that write to it take a copy."""
+    """A whole sweep on the embedded Ray. It tunes one method, to be quick. Tests that write take a copy."""
     folder = tmp_path_factory.mktemp("finished")
     params = {"lr": 0.01, "prefix_length": 4, "epochs": 6, "patience": 6}
-    file = write_sweep(folder, t5_folder, orders=ORDERS, methods=METHODS, search=SEARCH, params=params)
+    file = write_sweep(
+        folder, t5_folder, orders=ORDERS, methods=METHODS, search=SEARCH | {"method": "mocl"}, params=params
+    )
     return Finished(file, folder / "out", sweep(file, folder / "out"))
 
 

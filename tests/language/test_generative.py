@@ -11,7 +11,8 @@ from rouge_score.rouge_scorer import RougeScorer
 from safetensors.torch import load_file
 
 from mocl_dist import Learner
-from mocl_dist.inference.exports import read_export, write_export
+from mocl_dist.inference.exports import read_export
+from mocl_dist.store import digest
 from tests.language.sweeps import (
     LORA,
     assert_same_predictions,
@@ -108,9 +109,11 @@ def test_learn_scores_labels_as_the_sweep_asked_though_it_had_none(llama, tmp_pa
 
 def test_an_export_without_scoring_takes_it_from_its_first_labelled_task(llama, tmp_path):
     results = sweep(tmp_path, llama, ["fruits", "moods"], params=LORA | {"epochs": 1}, scoring="likelihood")
-    export, weights = read_export(exported(results))
-    write_export(tmp_path / "older", export.model_copy(update={"scoring": None}), weights)
-    learner = Learner.load(tmp_path / "older")
+    description = exported(results) / "model.json"
+    older = json.loads(description.read_text()) | {"format": 1}
+    del older["scoring"], older["digest"]
+    description.write_text(json.dumps(older | {"digest": digest(older)}))
+    learner = Learner.load(description.parent)
     learner.learn("again", tmp_path / "moods.csv", text=["text"], label="label").save(tmp_path / "more")
     assert read_export(tmp_path / "more")[0].tasks[-1].config.scoring == "likelihood"
 

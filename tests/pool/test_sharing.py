@@ -26,10 +26,11 @@ def test_115_000_rows_are_tokenized_once_and_reach_a_worker_without_copies(
     kind = type(preparing.load_tokenizer(preparing.identify(spec.backbone, False)))
     call = kind.__call__
     monkeypatch.setattr(
-        kind, "__call__", lambda self, texts, **kw: tokenized.extend(texts) or call(self, texts, **kw)
+        kind, "__call__", lambda self, text, **kw: tokenized.extend(text) or call(self, text, **kw)
     )
     prepared = preparing.prepare(spec, search=False)
-    assert len(tokenized) == len(set(tokenized)) <= 125_000
+    of_rows = [text for text in tokenized if text.startswith("text: ")]
+    assert 115_000 <= len(of_rows) == len(set(of_rows)) and len(tokenized) <= 125_000
     specs = [run.chain.specs[0] for run in prepared.plan.given_runs()]
     assert len(pickle.dumps(specs[0])) < 1000  # all that travels for a stage
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
 
-from mocl_dist.driver.check.probe import NodeFacts, Probe, installed_versions
+from mocl_dist.driver.check.probe import Failure, NodeFacts, Probe, installed_versions
 from mocl_dist.driver.check.timing import Timing, take_sample
 from mocl_dist.driver.console import duration
 from mocl_dist.driver.output.paths import store_in
@@ -96,7 +96,7 @@ def _try_nodes(
 
         sample, timings = take_sample(prepared.plan.given_runs(), prepared.splits, resources.device), []
         for node, timing in _ask(list(kinds.values()), failures, "time", sample):
-            if isinstance(timing, str):
+            if isinstance(timing, Failure):
                 failures.append(f"{node.name}: {timing}")
             else:
                 timings.append(timing)

@@ -75,7 +75,7 @@ class Probe:
                 facts.device, facts.driver = self._open_device()
         return facts
 
-    def time(self, sample: TimingSample) -> Timing | str:
+    def time(self, sample: TimingSample) -> Timing | Failure:
         """Times the sample on this node. If that fails, it returns the failure instead."""
         failures: list[Failure] = []
         with _noting(failures, "training", "for the traceback, run the sweep on that node with --workers 0"):

@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 class Sequential(Method):
     """Trains one module on each task in turn, with nothing to protect what it has learnt.
 
+    It sets `forgets` and `overwrites`, and its `begin_task` starts from the last task's module, so a
+    subclass that overrides `begin_task` should call `super().begin_task(task, weights)`.
+
     It shows how much is forgotten without a remedy. This is the sequential fine-tuning baseline of the
     MoCL paper (Wang et al., 2024, arXiv 2404.00790), and with LoRA it is known as SeqLoRA.
     """

@@ -65,9 +65,9 @@ def test_projections_get_only_real_tokens(tiny):
     assert {tokens for _, tokens in seen} == {sum(map(len, case.rows))}
 
 
-def test_a_tensor_that_the_step_never_reads_gets_a_gradient_of_zero(tiny):
+def test_a_tensor_that_the_step_never_reads_gets_no_gradient(tiny):
     backbone, unread = backbone_of(tiny("t5")), torch.ones(3, requires_grad=True)
     case = Case.of(backbone)
     composition = replace(EveryProjection.of(backbone), bank=(unread,))
     backbone.loss(case.tokens, case.targets, composition, case.readout).backward()
-    assert unread.grad.tolist() == [0, 0, 0]
+    assert unread.grad is None  # which is how the trainer knows of a stray `detach`

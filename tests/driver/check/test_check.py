@@ -47,7 +47,8 @@ def test_a_sound_sweep_passes_with_its_time_and_leaves_nothing_behind(check, tmp
     said = check("methods=[mocl, epi]", "search.trials=3")
     assert f"node {HOST}: versions, store and model are fine; CPU" in said
     assert "over 6 small stages" in said and "every step is the plain one" in said
-    assert "stages: 0 stored, up to 19 to train" in said
+    assert said.count("3 trials for each task; 0 already finished, up to 9 stages to train") == 2
+    assert "stages: 0 stored, up to 29 to train" in said  # 18 for trials, 5 given and 6 tuned
     assert re.search(r"time: .* worker hours\nthe check passed", said)
     assert list((tmp_path / "out").iterdir()) == []
 
@@ -103,6 +104,7 @@ def test_every_fault_of_a_node_is_named_with_its_way_out(file, tmp_path, monkeyp
     monkeypatch.setattr(Folder, "read", lambda *_: None)
     monkeypatch.setattr("mocl_dist.pool.context.LAG_SECONDS", 0)
     monkeypatch.setattr(torch.cuda, "init", Mock(side_effect=RuntimeError("The NVIDIA driver is too old")))
+    monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: True)
     with pytest.raises(WorkError) as raised:
         list(checking.check_sweep([prepared], Folder.at(tmp_path / "out"), 0))
     _, versions, store, model, device = str(raised.value).splitlines()

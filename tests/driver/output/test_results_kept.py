@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
+import safetensors.numpy
 import yaml
 
 from mocl_dist import load_results, run_sweep
@@ -141,7 +142,9 @@ def test_export_takes_the_copy_that_the_sweep_used_when_an_older_one_turns_up(
         store.put(used["stage"], "weights.safetensors", b"a rival's", {})
     shutil.copytree(tmp_path / "elsewhere", out / "stages", dirs_exist_ok=True)
     mocl(capsys, "export", out / "tiny", tmp_path / "model")
-    assert used["checksum"] in "".join(path.read_text() for path in (tmp_path / "model").glob("*.json"))
+    _, file = Store(Folder.at(out / "stages")).load(used["stage"], with_checksum=used["checksum"])
+    exported = safetensors.numpy.load_file(tmp_path / "model" / "task-1.safetensors")
+    assert all((exported[name] == tensor).all() for name, tensor in safetensors.numpy.load(file).items())
 
 
 def test_deleted_stages_do_not_count_as_reused(sweep, out):
