@@ -52,6 +52,11 @@ def brief(error: BaseException) -> str:
     return f"{type(error).__name__}: {' '.join(str(error).split())[:500]}"
 
 
+def counted(count: int, noun: str, plural: str = "s") -> str:
+    """A number with its noun, as in "1 row" and "1,200 rows"."""
+    return f"{count:,} {noun}{plural if count != 1 else ''}"
+
+
 def nearest(name: str, valid: Iterable[str]) -> str:
     """Suggests the closest valid name, or lists the choices, to end a message about an unknown name."""
     names = list(valid)

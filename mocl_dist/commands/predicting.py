@@ -9,11 +9,10 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from mocl_dist.data.checks import counted
 from mocl_dist.data.output import open_output
 from mocl_dist.data.readers.files import read_batches, typed_json_rows
 from mocl_dist.driver.console import console
-from mocl_dist.errors import InputError
+from mocl_dist.errors import InputError, counted
 from mocl_dist.inference.exports import read_export
 from mocl_dist.inference.learner import PREDICTED, Learner
 

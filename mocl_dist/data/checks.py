@@ -14,16 +14,12 @@ import pyarrow.compute as pc
 from mocl_dist.data.columns import TEXT, parse_nested, spelt_column
 from mocl_dist.data.nested import fold
 from mocl_dist.data.splits import SplitSizes
-from mocl_dist.errors import InputError
+from mocl_dist.errors import InputError, counted
 from mocl_dist.spec import DataSpec
 
 SHOWN = 3
 SAMPLE_ROWS = 20
 DOMINANT_SHARE = 0.8
-
-
-def counted(count: int, noun: str, plural: str = "s") -> str:
-    return f"{count:,} {noun}{plural if count != 1 else ''}"
 
 
 def listed(items: Sequence[str]) -> str:

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mocl_dist.data.checks import counted, first_rows
-from mocl_dist.errors import InputError
+from mocl_dist.data.checks import first_rows
+from mocl_dist.errors import InputError, counted
 
 # Shared rows are dropped from the first split of each pair. Validation is cleared of test rows before
 # training is cleared of validation rows, since some benchmarks publish their test file as the validation file

@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-Outcome = tuple[dict[str, pa.Table], list[str]]  # the tables, and the causes of failures
+TablesAndFailures = tuple[dict[str, pa.Table], list[str]]  # the tables, and the causes of failures
 
 
 def run_sweep(
@@ -80,7 +80,7 @@ def run_sweep(
         with holding(folder) as lease:
             settle_move(folder)  # first, because it may free the space that the rest needs
             record_user(root)
-            tables, causes = _Sweep(lease, store_in(root), workers, connection, started).run(prepared)
+            tables, causes = _Driver(lease, store_in(root), workers, connection, started).run(prepared)
             lease.state = _ending(causes)
     if causes:
         raise WorkError("\n".join(["some work failed; the same command tries it again", *causes[:10]]))
@@ -99,14 +99,14 @@ def _ending(causes: Sequence[str]) -> State:
 
 
 @dataclass
-class _Sweep:
+class _Driver:
     lease: Lease
     store: Store
     workers: int | None
     connection: Connection
     started: float
 
-    def run(self, variants: Sequence[Prepared]) -> Outcome:
+    def run(self, variants: Sequence[Prepared]) -> TablesAndFailures:
         placed, self.in_process = self._place(variants)
         writers = [
             SweepWriter(prepared, resources, self.lease, self.store, self.started)
@@ -144,7 +144,7 @@ class _Sweep:
             runner = SweepRunner(prepared.plan, prepared.folder_in(self.lease.folder), Path(scratch), 1)
             return runner.is_done(cache(self.store.find))
 
-    def _run_one(self, writer: SweepWriter, label: str, started: float) -> Outcome:
+    def _run_one(self, writer: SweepWriter, label: str, started: float) -> TablesAndFailures:
         prepared, resources = writer.prepared, writer.resources
         log.info("%s", prepared.describe(resources))
         with tempfile.TemporaryDirectory() as scratch, self._executor(prepared, resources) as executor:

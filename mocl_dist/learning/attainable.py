@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mocl_dist.data.checks import counted
 from mocl_dist.data.prepare import PreparedTask
 from mocl_dist.data.prompts import decode_answer
 from mocl_dist.data.rows import Rows
 from mocl_dist.data.tokenizing import shared_length
 from mocl_dist.data.truncation import MAX_CHARACTERS_A_TOKEN
+from mocl_dist.errors import counted
 from mocl_dist.learning.scoring import ROUNDING, Scorer
 from mocl_dist.registry import Registry
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,12 +19,10 @@ from mocl_dist.errors import (
 from mocl_dist.learning.config import Epoch
 from mocl_dist.pool.executor import Tally
 from mocl_dist.pool.worker_pool import WorkerPool, cause_of
-from mocl_dist.runs.jobs import Job
+from mocl_dist.runs.jobs import Job, Listener
 from mocl_dist.store import Record, Store
 
 log = logging.getLogger(__name__)
-
-Listener = Callable[[Sequence[Epoch]], None]
 
 
 @dataclass

@@ -60,9 +60,10 @@ class Tally:
         return result
 
     def count(self, job: Job, stored: bool) -> None:
-        if isinstance(job, StageJob):
-            self.reused += stored
-            self.trained.update(() if stored else [job.key])
+        if isinstance(job, StageJob) and stored:
+            self.reused += 1
+        elif isinstance(job, StageJob):
+            self.trained.add(job.key)
 
     def hear(self, job: Job, epochs: Sequence[Epoch]) -> None:
         assert isinstance(job, StageJob)

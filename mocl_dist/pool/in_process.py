@@ -9,12 +9,10 @@ from mocl_dist.learning.config import Epoch
 from mocl_dist.pool.context import Runner
 from mocl_dist.pool.executor import Progress, Tally
 from mocl_dist.pool.trials import Trial
-from mocl_dist.runs.jobs import Job
+from mocl_dist.runs.jobs import Job, Listener
 from mocl_dist.runs.plan import Run, RunResult
 from mocl_dist.runs.walk import Request, run_requests, walk
 from mocl_dist.store import Record, Store
-
-Listener = Callable[[Sequence[Epoch]], None]
 
 
 class InProcess:

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from mocl_dist.report.model import Cell, Table, counted, grouped, listed
+from mocl_dist.errors import counted
+from mocl_dist.report.model import Cell, Table, grouped, listed
 from mocl_dist.report.naming import method_name
 from mocl_dist.report.parameters import space_of
 from mocl_dist.results.statistics import NamedSweep

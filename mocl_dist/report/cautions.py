@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from itertools import product
 
+from mocl_dist.errors import counted
 from mocl_dist.report.budgets import Budget, budgets, reads_old_rows
-from mocl_dist.report.model import counted, listed
+from mocl_dist.report.model import listed
 from mocl_dist.report.naming import variants_named
 from mocl_dist.report.wording import is_trivial
 from mocl_dist.results.statistics import NamedSweep

@@ -7,10 +7,11 @@ from pathlib import Path
 import vl_convert
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from mocl_dist.errors import counted
 from mocl_dist.report import charts
 from mocl_dist.report.cautions import unfinished
 from mocl_dist.report.document import sections, title_of
-from mocl_dist.report.model import CONTROLS, counted, one_line, slug
+from mocl_dist.report.model import CONTROLS, one_line, slug
 from mocl_dist.results.statistics import NamedSweep
 
 PACKAGE = Path(__file__).parent

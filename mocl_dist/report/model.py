@@ -161,10 +161,6 @@ def slug(text: str) -> str:
     return "-".join(re.findall(r"[a-z0-9_]+", plain))[:160]
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def listed(names: list[str], most: int = 6) -> str:
     """Join names as "a, b and c". A list longer than `most` ends in "and 5 more"."""
     if len(names) > most:

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
+from mocl_dist.errors import counted
 from mocl_dist.registry import Range
 from mocl_dist.report import charts
 from mocl_dist.report.charts import Style
-from mocl_dist.report.model import Chart, Row, counted, percent
+from mocl_dist.report.model import Chart, Row, percent
 from mocl_dist.report.parameters import is_number, parameter_name, setting, settings_text, shown
 from mocl_dist.report.tuning import task_score
 from mocl_dist.results.statistics import NamedSweep

@@ -1,6 +1,6 @@
 """The jobs that a worker does: training and scoring. Each result is keyed by all that decides it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
@@ -110,6 +110,7 @@ class RoutedJob:
 
 
 Job = StageJob | KnownJob | RoutedJob
+Listener = Callable[[Sequence[Epoch]], None]  # is told a stage's epochs so far
 
 
 class Watcher(Protocol):

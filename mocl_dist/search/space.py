@@ -66,10 +66,12 @@ class Grid:
 
     @property
     def trials(self) -> int:
-        return self.size + (self.skipped == self.size)
+        is_given_outside = self.skipped == self.size
+        return self.size + 1 if is_given_outside else self.size
 
     def point(self, trial: int) -> dict[str, Any]:
-        index, point = trial - 1 + (trial > self.skipped), {}
+        index = trial if trial > self.skipped else trial - 1
+        point = {}
         for name, values in reversed(self.lists.items()):
             index, place = divmod(index, len(values))
             point[name] = values[place]

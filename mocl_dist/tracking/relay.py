@@ -14,7 +14,7 @@ from queue import SimpleQueue
 
 from mocl_dist.store.folder import without_credentials
 from mocl_dist.tracking.points import Point
-from mocl_dist.tracking.trackers import TRACKERS, Sweep, Tracker
+from mocl_dist.tracking.trackers import TRACKERS, TrackedSweep, Tracker
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ PATIENCE_SECONDS = {"finished": 60, "failed": 60, "interrupted": 1}
 
 
 class Tracking:
-    def __init__(self, names: Sequence[str], sweep: Sweep) -> None:
+    def __init__(self, names: Sequence[str], sweep: TrackedSweep) -> None:
         self.relays = [_Relay(name, sweep) for name in dict.fromkeys(names)]
 
     def send(self, points: Iterable[Point]) -> None:
@@ -48,7 +48,7 @@ class Tracking:
 
 
 class _Relay(threading.Thread):
-    def __init__(self, name: str, sweep: Sweep) -> None:
+    def __init__(self, name: str, sweep: TrackedSweep) -> None:
         super().__init__(name=name, daemon=True)
         self.sweep = sweep
         self.inbox: SimpleQueue[list[Point]] = SimpleQueue()

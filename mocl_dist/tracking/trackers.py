@@ -18,7 +18,7 @@ FINISH_SECONDS = 20
 
 
 @dataclass(frozen=True)
-class Sweep:
+class TrackedSweep:
     name: str
     folder: Folder  # where tracking keeps its files
     fields: dict[str, Any]  # the fields of the sweep file
@@ -52,7 +52,7 @@ class Tracker(Protocol):
 class TensorBoard:
     """Writes a folder for each series, so that the stages' curves share a chart."""
 
-    def __init__(self, sweep: Sweep, run: str | None) -> None:
+    def __init__(self, sweep: TrackedSweep, run: str | None) -> None:
         self.folder, self.run = sweep.folder.child("tensorboard"), run
 
     def send(self, points: Sequence[Point]) -> None:
@@ -76,7 +76,7 @@ class TensorBoard:
 
 
 class MLflow:
-    def __init__(self, sweep: Sweep, run: str | None) -> None:
+    def __init__(self, sweep: TrackedSweep, run: str | None) -> None:
         os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")  # or it reports its use to its makers
         from mlflow import MlflowClient
 
@@ -97,7 +97,7 @@ class MLflow:
         self.client.update_run(run, status="RUNNING")
         return True
 
-    def _create_run(self, sweep: Sweep) -> str:
+    def _create_run(self, sweep: TrackedSweep) -> str:
         from mlflow.entities import Param
 
         name = os.getenv("MLFLOW_EXPERIMENT_NAME", PROJECT)
@@ -128,7 +128,7 @@ class MLflow:
 
 
 class WeightsAndBiases:
-    def __init__(self, sweep: Sweep, run: str | None) -> None:
+    def __init__(self, sweep: TrackedSweep, run: str | None) -> None:
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # or it reports its use to its makers
         import wandb
 
@@ -146,7 +146,7 @@ class WeightsAndBiases:
         self.client.define_metric("trials/*", step_metric="trial")
 
     @staticmethod
-    def _open(sweep: Sweep, run: str | None) -> Any:
+    def _open(sweep: TrackedSweep, run: str | None) -> Any:
         import wandb
 
         return wandb.init(
@@ -177,7 +177,7 @@ class WeightsAndBiases:
         self.client.finish(exit_code=int(state != "finished"))
 
 
-TRACKERS: dict[str, Callable[[Sweep, str | None], Tracker]] = {
+TRACKERS: dict[str, Callable[[TrackedSweep, str | None], Tracker]] = {
     "tensorboard": TensorBoard,
     "mlflow": MLflow,
     "wandb": WeightsAndBiases,

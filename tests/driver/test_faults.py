@@ -32,7 +32,12 @@ from tests.support.tasks import write_sweep
 pytestmark = pytest.mark.slow
 needs_namespace = pytest.mark.skipif(not is_isolated(), reason="needs the namespaces of `make test-all`")
 
-SEARCH = {"trials": 4, "concurrency": 1, "space": {"lr": {"low": 1e-3, "high": 0.3, "log": True}}}
+SEARCH = {
+    "trials": 4,
+    "concurrency": 1,
+    "method": "mocl",
+    "space": {"lr": {"low": 1e-3, "high": 0.3, "log": True}},
+}
 IN_SEARCH, IN_FINAL_RUNS = ["colours", 1000, 2], ["colours", 0, 2]  # task, seed and epoch
 FAULTY = [sys.executable, "-m", "tests.support.faulty_sweep"]
 

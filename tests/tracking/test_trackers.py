@@ -15,7 +15,7 @@ from mocl_dist.results.schemas import SCHEMAS
 from mocl_dist.store import Folder, Store
 from mocl_dist.tracking import relay
 from mocl_dist.tracking.points import Point, table_points
-from mocl_dist.tracking.trackers import TRACKERS, Sweep
+from mocl_dist.tracking.trackers import TRACKERS, TrackedSweep
 from tests.support import commands
 from tests.support.commands import ctrl_c_at_stage, environment, rows, summary, wait_for
 from tests.support.isolation import is_isolated
@@ -168,12 +168,12 @@ def test_wandb_without_a_key_says_so_and_asks_nothing(tmp_path, offline, monkeyp
         monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
         monkeypatch.delenv("WANDB_API_KEY", raising=False)
         with pytest.raises(PermissionError, match="wandb login"):
-            TRACKERS["wandb"](Sweep("tiny", Folder.at(tmp_path), {}), None)
+            TRACKERS["wandb"](TrackedSweep("tiny", Folder.at(tmp_path), {}), None)
 
 
 def test_a_wandb_run_is_resumed_and_a_deleted_one_is_replaced(tmp_path, offline, monkeypatch, caplog):
     def track(epochs):
-        tracking = relay.Tracking(["wandb"], Sweep("tiny", Folder.at(tmp_path), {}))
+        tracking = relay.Tracking(["wandb"], TrackedSweep("tiny", Folder.at(tmp_path), {}))
         tracking.send(Point("stages/a", epoch, {"loss": 1.0}) for epoch in epochs)
         tracking.close("finished")
         assert "failed" not in caplog.text
@@ -193,10 +193,10 @@ def test_a_wandb_run_is_resumed_and_a_deleted_one_is_replaced(tmp_path, offline,
 def test_neither_client_reports_to_its_makers(tmp_path, offline):
     program = """
 from mocl_dist.store import Folder
-from mocl_dist.tracking.trackers import TRACKERS, Sweep
+from mocl_dist.tracking.trackers import TRACKERS, TrackedSweep
 
 for name in ("mlflow", "wandb"):
-    TRACKERS[name](Sweep("tiny", Folder.at("."), {}), None).close("finished")
+    TRACKERS[name](TrackedSweep("tiny", Folder.at("."), {}), None).close("finished")
 
 import mlflow.telemetry, wandb.env
 print("reports:", mlflow.telemetry.get_telemetry_client() is not None, wandb.env.error_reporting_enabled())
@@ -222,7 +222,7 @@ def test_points_that_a_tracker_refused_are_sent_again(tmp_path, monkeypatch):
     monkeypatch.setitem(TRACKERS, "mlflow", lambda *_: Flaky())
     monkeypatch.setattr(relay, "SEND_SECONDS", 0.01)
     first, second = (Point("stages/a", step, {"loss": 1.0}) for step in (1, 2))
-    tracking = relay.Tracking(["mlflow"], Sweep("tiny", Folder.at(tmp_path), {}))
+    tracking = relay.Tracking(["mlflow"], TrackedSweep("tiny", Folder.at(tmp_path), {}))
     tracking.send([first])
     wait_for(lambda: Flaky.calls, "the first attempt", 20)
     tracking.send([second])
@@ -231,7 +231,7 @@ def test_points_that_a_tracker_refused_are_sent_again(tmp_path, monkeypatch):
 
 
 def test_a_tracker_that_answers_after_it_was_given_up_undoes_nothing(tmp_path, monkeypatch):
-    sweep, released = Sweep("tiny", Folder.at(tmp_path), {}), threading.Event()
+    sweep, released = TrackedSweep("tiny", Folder.at(tmp_path), {}), threading.Event()
     real = TRACKERS["tensorboard"]
     with monkeypatch.context() as patch:
         asked = threading.Event()
@@ -278,5 +278,5 @@ def test_each_variant_is_a_run_with_its_settings_and_a_deleted_one_is_sent_again
 
 def test_settings_reach_a_tracker_without_credentials(tmp_path):
     fields = {"tasks": {"a": {"train": ["s3://key:secret@bucket/a.csv?token=1"]}}, "params": {"lr": 0.1}}
-    settings = Sweep("tiny", Folder.at(tmp_path), fields).settings
+    settings = TrackedSweep("tiny", Folder.at(tmp_path), fields).settings
     assert settings == {"tasks.a.train": ["s3://bucket/a.csv"], "params.lr": 0.1}

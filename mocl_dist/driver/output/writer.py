@@ -26,7 +26,7 @@ from mocl_dist.spec import Params, yaml_text
 from mocl_dist.store import Store
 from mocl_dist.tracking.points import epoch_points, score_points, table_points
 from mocl_dist.tracking.relay import Tracking
-from mocl_dist.tracking.trackers import Sweep
+from mocl_dist.tracking.trackers import TrackedSweep
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +59,7 @@ class SweepWriter:
             self._write(results.tables(), results, "running")
         elif not self.repeats_finished:
             self.folder.remove(SUMMARY)
-        sweep = Sweep(self.prepared.title, self.folder.child(TRACKING), self.manifest.sweep_file())
+        sweep = TrackedSweep(self.prepared.title, self.folder.child(TRACKING), self.manifest.sweep_file())
         self.tracking = Tracking(self.prepared.spec.tracking, sweep)
 
     def follow(self, curves: Iterable[tuple[StageJob, Sequence[Epoch]]]) -> None:
