@@ -60,8 +60,10 @@ class _Builder:
             if re.fullmatch(_FREE_TEXT, key.value) and _runs_into_comment(value_node):
                 advice = _QUOTING.format(key.value)
                 raise yaml.YAMLError(f"line {line}: YAML drops all from the # on as a comment; {advice}")
-            if key.tag == MERGE_TAG and isinstance(value, dict):
-                merged |= value
+            sources = value if isinstance(value, list) else [value]
+            if key.tag == MERGE_TAG and all(isinstance(each, dict) for each in sources):
+                for source in reversed(sources):  # in YAML, the earlier of several wins
+                    merged |= source
             elif key.value in own:
                 raise yaml.YAMLError(f'line {line}: "{key.value}" is given twice')
             else:

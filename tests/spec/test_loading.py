@@ -2,6 +2,7 @@ import json
 import os
 
 import pytest
+import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -232,3 +233,8 @@ def test_any_override_gives_a_sweep_or_an_input_error(sweep, arguments):
         assert "\n" not in str(error)
     else:
         assert sweep(text=dumped(spec)) == spec
+
+
+def test_several_mappings_are_merged_as_pyyaml_merges_them():
+    text = "a: &a {x: one, y: one}\nb: &b {y: two, z: two}\nc: {<<: [*a, *b], z: own}"
+    assert yaml_text.parse(text, "file") == yaml.safe_load(text)
