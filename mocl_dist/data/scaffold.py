@@ -20,8 +20,13 @@ log = logging.getLogger(__name__)
 LENGTHS = (128, 256, 512)  # T5 was trained on 512 tokens
 ANSWER_LENGTHS = (TaskSpec().max_new_tokens, *LENGTHS)
 COMMENT_WIDTH = 100
-_PER_CLASS = "train_per_class: 16\n  validation_per_class: 8"
-_IN_ALL = "train_rows: 200\n  validation_per_class: 16  # a task with a `target` counts as one class"
+_CAPS = "data:  # caps that suit a laptop; delete one to use every row\n  {}\n  test_rows: 300"
+_PER_CLASS = _CAPS.format("train_per_class: 16\n  validation_per_class: 8")
+_IN_ALL = _CAPS.format(
+    "train_rows: 200\n  validation_per_class: 16  # a task with a `target` counts as one class"
+)
+# Under a cap, training would take nearly all of a small file, and leave the search one row of each class.
+_EVERY_ROW = "data:  # these files are small, so every row is used\n  validation_share: 0.2"
 
 _FILE = """\
 # Check it:  mocl-dist sweep {file} --dry-run
@@ -34,9 +39,7 @@ backbone:
 # Paths are relative to this file. The columns are guesses: check them.
 tasks:
 {tasks}
-data:  # caps that suit a laptop; delete one to use every row
-  {caps}
-  test_rows: 300
+{data}
 
 orders: [{order}]  # the tasks are learnt one after another; add lists to compare orders
 seeds: [0]       # three or more give useful intervals
@@ -62,9 +65,15 @@ def scaffold(files: Sequence[Path], sweep_file: Path, encoding: str = "utf-8") -
         name=_scalar(re.sub(r"[^\w .+-]+", "_", sweep_file.stem).lstrip(" .+-")[:120] or "sweep"),
         max_length=_enough(max(guess.text_tokens for guess in guesses.values()), LENGTHS),
         tasks="".join(f"{line}\n" for line in lines),
-        caps=_IN_ALL if any(guess.generative for guess in guesses.values()) else _PER_CLASS,
+        data=_data_section(list(guesses.values())),
         order=_flow(list(guesses)),
     )
+
+
+def _data_section(guesses: Sequence[Guess]) -> str:
+    if all(guess.is_small for guess in guesses):
+        return _EVERY_ROW
+    return _IN_ALL if any(guess.generative for guess in guesses) else _PER_CLASS
 
 
 def _announce(name: str, guess: Guess) -> None:

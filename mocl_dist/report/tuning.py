@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import pyarrow.compute as pc
+
 from mocl_dist.registry import Range
 from mocl_dist.report.budgets import budgets_table, tuned_alike
 from mocl_dist.report.model import (
@@ -62,10 +64,13 @@ def edge(value: Any, dimension: Range | list[Any]) -> str | None:
 
 
 def _edges(sweep: NamedSweep, winner: Row) -> list[str]:
+    trials = sweep.tables["trials"].filter(pc.field("study") == winner["study"]).to_pylist()
     findings = []
     for name, dimension in space_of(sweep, winner).items():
         value = setting(winner, name)
-        if place := edge(value, dimension):
+        # A later task of `sequential`, for one, inherits its size and does not search it.
+        is_inherited = len(trials) > 1 and all(setting(trial, name) == value for trial in trials)
+        if not is_inherited and (place := edge(value, dimension)):
             findings.append(f"{parameter_name(sweep, name)} {shown(value)} is {place} the space")
     return findings
 

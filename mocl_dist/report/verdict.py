@@ -69,7 +69,9 @@ class Standings:
         best, second = entries[:2]
         gap, other = best.score.less(second.score), self._called(second, best)
         if not gap.mean:
-            return f"{subject} and {other} tie at {points(best.score.estimate).figure}{setting}."
+            more = [each for each in entries[2:] if not best.score.less(each.score).mean]
+            tied = f"{subject}, {other} and {len(more)} more" if more else f"{subject} and {other}"
+            return f"{tied} tie at {points(best.score.estimate).figure}{setting}."
         verdict = GAP_WORDS[gap.verdict(self.pairs)].in_sentence
         return f"{subject} leads {other} by {points(gap)} points{setting}: {verdict}."
 

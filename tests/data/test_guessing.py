@@ -14,6 +14,7 @@ from mocl_dist.data.guessing.samples import read_sample
 from mocl_dist.data.kinds.generation import find_answer
 from mocl_dist.data.scaffold import scaffold
 from mocl_dist.data.tasks import load_task
+from mocl_dist.driver.steps.preparing import prepare
 from mocl_dist.errors import InputError
 from mocl_dist.inference.texts import as_table
 from mocl_dist.spec import TaskSpec, load_sweep
@@ -262,3 +263,11 @@ def test_several_labels_for_a_row_are_refused(init, tmp_path):
 def test_a_name_cannot_break_out_of_a_comment(init, tmp_path):
     rows = [row | {"x\nseeds: [7] #\u2028": "ab"[n // 10]} for n, row in enumerate(moods(0, 20))]
     assert init(save(tmp_path / "a.jsonl", rows))[0].seeds == [0]
+
+
+@pytest.mark.parametrize(("count", "validation"), [(40, 8), (400, 16)])
+def test_a_small_file_keeps_enough_rows_for_validation(init, tmp_path, bert_folder, count, validation):
+    rows = [{"text": f"a film with {n} scenes", "label": ("good", "bad")[n % 2]} for n in range(count)]
+    init(save(tmp_path / "films.csv", rows))
+    spec = load_sweep(tmp_path / "sweep.yaml", [f"backbone.model={bert_folder}"])
+    assert len(prepare(spec, search=False).tasks["films"].validation[0]) == validation

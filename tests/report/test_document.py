@@ -90,6 +90,9 @@ def test_winners_are_listed_with_their_edges_and_an_untuned_task_is_a_gap():
     table = shown_of(tables_of(trials=[given, best]), manifest)["Best parameters for each task"]
     assert cells(table) == [["a", "0.0123", "50", "80.0", "70.0", "2"], ["b", *["missing"] * 4, "0"]]
     assert "Prefix length 50 is at the upper edge of the space for a." in table.notes
+    inherited = [each | {"study": "a", "prefix_length": 50} for each in (given, best)]
+    table = shown_of(tables_of(trials=inherited), manifest)["Best parameters for each task"]
+    assert not any("edge" in note for note in table.notes)
 
 
 @pytest.mark.parametrize(("strategy", "marks"), [("stream", ["†", "", "†"]), ("joint", ["†", "†", "†"])])

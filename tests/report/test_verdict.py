@@ -53,6 +53,11 @@ def test_the_verdict_claims_no_more_than_seeds_and_rows_allow(mocl, per_task, se
     assert leading([contest(mocl=mocl, per_task=per_task)])[0].lead() == sentence
 
 
+def test_a_tie_counts_all_who_share_it():
+    (standings,) = leading([contest(mocl=[300], per_task=[300], progprompt=[300], sequential=[100])])
+    assert standings.lead() == "mocl, per_task and 1 more tie at 75.0 (task known)."
+
+
 def test_more_rivals_ask_for_a_larger_lead():
     pair = {"mocl": [320, 325, 330], "per_task": [300, 300, 300]}
     assert leading([contest(**pair)])[0].lead().endswith(": more than noise.")

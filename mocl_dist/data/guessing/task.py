@@ -26,6 +26,7 @@ FINAL_ANSWERS = {
     r"(?m)#### \S*\d\S*$": "#### (.+)",  # as in GSM8K, and unlike a heading of Markdown
     r"\\boxed\{": r"\\boxed\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})+)\}",  # as in MATH, with nested braces
 }
+SMALL_FILE_ROWS = 250
 UNLIKE_LENGTHS = 4  # the ratio at which two splits' answers are reported to differ in length
 MAX_FILTERED_CLASSES = 10  # with more, the sample may have missed one
 _UNSURE_REASONS = (Reason.CATEGORY, Reason.NUMBERS, Reason.LISTS, Reason.UNREADABLE)
@@ -43,6 +44,7 @@ class Guess:
     examples: list[str]  # sample answers
     text_tokens: int  # enough for nearly every row
     answer_tokens: int
+    is_small: bool  # the training file has so few rows that a laptop can use them all
     settings: dict[str, Any] = field(default_factory=dict)  # further fields of the task
     left_out: dict[str, Reason] = field(default_factory=dict)
     doubts: list[str] = field(default_factory=list)
@@ -81,6 +83,7 @@ def guess_task(files: TaskFiles, encoding: str) -> Guess:
             [str(cells) for cells in zip(*(each.cells for each in inputs.read), strict=True)]
         ),
         answer_tokens=_tokens(answer.column.texts),
+        is_small=len(sample) <= SMALL_FILE_ROWS,
         left_out={name(column): reason for column, reason in inputs.left_out.items()},
         doubts=files.doubts + _doubts(answers, inputs, name),
     )
