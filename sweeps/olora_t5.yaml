@@ -4,7 +4,7 @@ data: {train_per_class: 1000, validation_per_class: 100}
 methods: [olora, inc_lora, inflora, sequential, ewc, replay, multitask, mocl, per_task, epi]
 routers: [gaussian]
 compose: {key_init: mean}  # keys that start uniform need more than one epoch
-params: {module: lora, epochs: 1, batch_size: 64, orthogonality: 0.5}
+params: {module: lora, epochs: 1, batch_size: 64, keep: last, orthogonality: 0.5}
 search:  # each method gets as many trials, over the rate and any penalty's strength
   trials: 8
   space:

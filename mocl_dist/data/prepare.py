@@ -42,6 +42,13 @@ class PreparedTask:
     def splits(self) -> list[Rows]:
         return [*self.train.values(), *self.validation.values(), self.test]
 
+    def require_validation_rows(self) -> None:
+        if not all(map(len, self.validation.values())):
+            raise InputError(
+                f'task "{self.info.name}": no row is left to validate on; add rows or a `validation` file, '
+                "raise data.validation_share, or set params.keep=last and run no search"
+            )
+
 
 def prepare_task(
     task: LoadedTask,
@@ -128,8 +135,6 @@ def _draw(
     duplicate_of = np.searchsorted(pool, task.duplicate_of[pool])
     counts = np.bincount(labels[pool], minlength=classes)
     sizes = splits.plan_sizes(counts, np.bincount(labels), data, validate=task.validation is None)
-    if task.validation is None and not sizes.validation.any():
-        raise InputError("no row is left to validate on; add rows or a `validation` file")
     train, validation, most_dropped = {}, {}, 0
     for seed, cap in seeds.items():
         drawn, parts = splits.draw(labels[pool], duplicate_of, sizes, task.name, seed)
@@ -142,7 +147,7 @@ def _draw(
             parts = [
                 len(labels) + part[: data.validation_per_class] for part in splits.by_class(order, own_labels)
             ]
-        elif data.overlap == "drop":
+        elif data.overlap == "drop" and sizes.validation.any():
             # The draw keeps copies of a text together, unless they are in two classes or fill a whole class.
             trained = task.duplicate_of[train[seed]]
             unseen = [part[~np.isin(task.duplicate_of[part], trained)] for part in parts]

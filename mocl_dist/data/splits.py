@@ -53,7 +53,7 @@ def plan_sizes(counts: np.ndarray, file_counts: np.ndarray, data: DataSpec, vali
     asked_validation = np.zeros_like(counts)
     if validate and data.validation_per_class:
         asked_validation += min(data.validation_per_class, 2**62)
-    elif validate:
+    elif validate and data.validation_share:
         asked_validation += np.maximum(np.rint(data.validation_share * file_counts).astype(int), 1)
     asked_train = _asked_train(counts, data)
     if asked_train is None:  # with no cap, training takes the rest, as long as that is most of the class

@@ -47,7 +47,7 @@ class ExportedTask(BaseModel):
 
     config: TrainConfig = Field(validation_alias="recipe", serialization_alias="recipe")
     rendering: Rendering
-    validation: float
+    validation: float | None  # None if the task had no validation rows
     checksum: str = ""  # the checksum of its safetensors file, which `write_export` sets
 
 
@@ -136,12 +136,15 @@ def _model_card(export: Export) -> str:
         )
         return re.sub(r"([\\`*_\[\]<>|&#~$!])", r"\\\1", shown)
 
+    def validation(task: ExportedTask) -> str:
+        return "none" if task.validation is None else f"{task.validation:.3f} {text(task.config.task.metric)}"
+
     backbone = export.backbone
     rows = [
         f"| {text(config.task.name)} | {text(', '.join(task.rendering.fields.values()))} "
         f"| {text(', '.join(config.task.classes)) or 'generated text'} "
         f"| {text(config.kind)} {config.size}, lr {config.lr:.3g} "
-        f"| {task.validation:.3f} {text(config.task.metric)} |"
+        f"| {validation(task)} |"
         for task in export.tasks
         for config in [task.config]
     ]

@@ -184,6 +184,8 @@ class Learner:
         loaded = load_task(task, source, data, hold_out_test=False)
         seed, family = last.config.seed, self._model.family
         ready = prepare_task(loaded, data, {seed: None}, self._tokenizer, self._model.max_length, family)
+        if params.keep == "best":
+            ready.require_validation_rows()
         require_module(self._model, params.module)
         require_room(self._model, ready.info.longest_answer)
         log.info(
@@ -263,9 +265,11 @@ def _train(task: Task) -> TrainResult:
         trainer = Trainer(task)
         while not trainer.done:
             epoch = trainer.run_epoch()
-            score = "below the best" if epoch.validation is None else f"{epoch.validation:.3f}"
+            missing = "below the best" if epoch.validation_rows else "skipped"
+            score = missing if epoch.validation is None else f"{epoch.validation:.3f}"
             log.info("epoch %d: loss %.3f, validation %s", len(trainer.epochs), epoch.loss, score)
         trained = trainer.finish()
-    log.info("kept epoch %d, with validation %.3f", trained.best_epoch, trained.validation)
+    score = "" if trained.validation is None else f", with validation {trained.validation:.3f}"
+    log.info("kept epoch %d%s", trained.best_epoch, score)
     trained.weights.statistics = statistics_of(task.train)
     return trained

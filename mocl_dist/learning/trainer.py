@@ -15,6 +15,7 @@ from mocl_dist.backbones.networks.batching import send
 from mocl_dist.errors import DivergedError, InputError
 from mocl_dist.learning.config import Epoch
 from mocl_dist.learning.inputs import Examples, Inputs
+from mocl_dist.learning.optimizer import Optimizer
 from mocl_dist.learning.task import Task
 from mocl_dist.learning.validation import Validator
 from mocl_dist.learning.weights import TaskWeights, Tensors, copied, named, pack, part
@@ -24,8 +25,8 @@ from mocl_dist.migrations.stages import upgraded_checkpoint
 @dataclass(frozen=True)
 class TrainResult:
     weights: TaskWeights
-    validation: float
-    best_epoch: int  # counted from 1
+    validation: float | None  # None without validation rows
+    best_epoch: int  # the one that was kept, counted from 1
     module_weight: float | None  # the new module's mean weight over the training rows
 
 
@@ -46,9 +47,9 @@ class Trainer:
         self.train = self.method.training_rows(task)
         self.validator = Validator(task.predictor, self.method.validation_rows(task))
         self.trained = {name: each for name, each in self.weights.trainable().items() if each.requires_grad}
-        self.optimizer = torch.optim.AdamW(
-            self.trained.values(), lr=self.config.lr, weight_decay=0, fused=True
-        )
+        self.steps_per_epoch = math.ceil(sum(map(len, self.train)) / self.params.batch_size)
+        steps = self.params.epochs * self.steps_per_epoch
+        self.optimizer = Optimizer(self.trained, self.config.lr, self.params, steps)
 
     @property
     def done(self) -> bool:
@@ -59,21 +60,24 @@ class Trainer:
         # Seeding each epoch anew is what lets a resumed stage equal an undisturbed one.
         torch.manual_seed(self.task.seed(f"dropout {number}"))
         total = torch.zeros((), device=self.device)
-        for batch in self._batches(self.task.rng(f"order {number}")):
-            total += self._step(batch) * sum(map(len, batch))
+        batches = self._batches(self.task.rng(f"order {number}"))
+        for step, batch in enumerate(batches, len(self.epochs) * self.steps_per_epoch):
+            total += self._backward(batch) * sum(map(len, batch))
+            self.optimizer.step(step)
         self._require_gradients()
         loss = self._finite(float(total) / sum(map(len, self.train)))
-        best_epoch, best = self._best_so_far()
-        score, rows = self._validate(self.weights, None if self.whole_curves or not self.epochs else best)
-        if score is not None and score > best:
-            best_epoch, self.best = number, copied(self.weights.tensors())
-        last = number == self.params.epochs or number - best_epoch == self.params.patience
+        kept_epoch, best = self._kept_so_far()
+        keeps_last = self.params.keep == "last"
+        score, rows = self._validate(self.weights, None if self.whole_curves or keeps_last else best)
+        if keeps_last or best is None or (score is not None and score > best):
+            kept_epoch, self.best = number, copied(self.weights.tensors())
+        last = number == self.params.epochs or number - kept_epoch == self.params.patience
         self.epochs.append(Epoch(loss, score, time.perf_counter() - started, last, rows))
         return self.epochs[-1]
 
     def finish(self) -> TrainResult:
         task, weights = self.task, self._unfrozen(copied(self.best))
-        best_epoch, validation = self._best_so_far()
+        best_epoch, validation = self._kept_so_far()
         with torch.no_grad():
             mixing = self.method.mixing_weights([*task.history, weights], task.train.inputs)
         torch.manual_seed(task.seed("end"))
@@ -84,7 +88,7 @@ class Trainer:
         if ended.keys() != self.weights.trainable().keys() or not all(
             torch.equal(tensor, self.best[name]) for name, tensor in ended.items()
         ):
-            validation = self._validate(weights)[0] or 0.0
+            validation = self._validate(weights)[0]
         final = TaskWeights.from_tensors(self.config, copied(weights.tensors()), self.device)
         return TrainResult(
             final, validation, best_epoch, None if mixing is None else float(mixing[:, -1].mean())
@@ -93,8 +97,7 @@ class Trainer:
     def checkpoint(self) -> bytes:
         """Serializes everything that `resume` needs, apart from `epochs`."""
         saved = named("now", self.weights.tensors()) | named("best", self.best)
-        for name, tensor in self.trained.items():
-            saved |= named(f"optimizer.{name}", self.optimizer.state[tensor])
+        saved |= named("optimizer", self.optimizer.state())
         return pack(saved | {"difficulty": torch.from_numpy(self.validator.difficulty)})
 
     @torch.no_grad()
@@ -105,10 +108,7 @@ class Trainer:
         saved = {name: each.to(self.device) for name, each in saved.items()}
         for name, tensor in self.weights.trainable().items():
             tensor.copy_(saved[f"now.{name}"])
-        for name, tensor in self.trained.items():
-            # This also matches tensors whose names extend this one, which the next line filters out.
-            moments = part(f"optimizer.{name}", saved)
-            self.optimizer.state[tensor] = {key: each for key, each in moments.items() if "." not in key}
+        self.optimizer.restore(part("optimizer", saved))
         self.weights.state = part("now.state", saved)
         self.best, self.epochs = part("best", saved), list(epochs)
 
@@ -150,7 +150,8 @@ class Trainer:
                 self.train[n].take(rows[parts == n] - ends[n] + len(self.train[n])) for n in np.unique(parts)
             ]
 
-    def _step(self, batch: list[Examples]) -> Tensor:
+    def _backward(self, batch: list[Examples]) -> Tensor:
+        """Computes the batch's gradients, and returns the method's loss."""
         rows, total = sum(map(len, batch)), torch.zeros((), device=self.device)
         for examples in map(self._on_device, batch):
             # The backbone has run its backward pass by now, and `backward` only hands those gradients on.
@@ -163,8 +164,6 @@ class Trainer:
                 )
             if loss.requires_grad:  # `_require_gradients` reports a loss that never has gradients
                 (loss * (len(examples) / rows)).backward()
-        self.optimizer.step()
-        self.optimizer.zero_grad()
         return total
 
     def _require_gradients(self) -> None:
@@ -173,9 +172,8 @@ class Trainer:
         A penalty alone also gives gradients, so the model's own loss must have given some.
         """
         idle = [name for name in self.trained if name.startswith("module.")]
-        # The optimizer has state only for the tensors that have had a gradient.
         if self.task.backbone.has_given_gradients:
-            idle = [name for name in idle if not self.optimizer.state.get(self.trained[name])]
+            idle = [name for name in idle if not self.optimizer.has_updated(name)]
         if idle:
             raise InputError(
                 f"{self.config.method}: {', '.join(idle)} got no gradient from the model's loss in a whole "
@@ -192,10 +190,12 @@ class Trainer:
         score, rows = self.validator.score([*self.task.history, weights], to_beat)
         return score and self._finite(score), rows
 
-    def _best_so_far(self) -> tuple[int, float]:
-        """The first epoch with the best score, and that score."""
+    def _kept_so_far(self) -> tuple[int, float | None]:
+        """The epoch that would be kept now, and its score. The first epoch wins a tie for the best."""
+        if self.params.keep == "last" and self.epochs:
+            return len(self.epochs), self.epochs[-1].validation
         scores = {n: each.validation for n, each in enumerate(self.epochs, 1) if each.validation is not None}
-        return max(scores.items(), key=lambda item: item[1], default=(0, -math.inf))
+        return max(scores.items(), key=lambda item: item[1], default=(0, None))
 
     def _head_without_module(self) -> Tensors:
         """Trains the head again with no module, because the first head relied on the pruned one."""

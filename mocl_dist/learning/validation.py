@@ -32,9 +32,11 @@ class Validator:
     def score(self, lineage: Sequence[TaskWeights], to_beat: float | None = None) -> tuple[float | None, int]:
         """Returns the validation score and the number of rows that were scored.
 
-        The score is None if validation stopped because it could not exceed `to_beat`, and NaN if training
-        diverged.
+        The score is None if validation stopped because it could not exceed `to_beat`, or if a task has no
+        validation rows. It is NaN if training diverged.
         """
+        if not all(map(len, self.parts)):
+            return None, 0
         found = [Predictions.blank(len(part)) for part in self.parts]
         scored = [np.zeros(len(part), bool) for part in self.parts]
         rows = 0

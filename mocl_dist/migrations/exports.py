@@ -4,6 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from mocl_dist.migrations.parameters import upgraded_params
+
 CUTS_THE_TEXT, CUTS_FIELDS = 1, 2  # the values of `Rendering.rule` for what format 1 was trained with
 
 
@@ -15,7 +17,13 @@ def upgraded_export(fields: dict[str, Any]) -> dict[str, Any]:
     tasks = [task | {"rendering": upgraded_rendering(task["rendering"], family)} for task in fields["tasks"]]
     configs = (task["recipe"] for task in tasks)
     of_labels = (config["scoring"] for config in configs if not config["task"].get("max_new_tokens"))
-    return fields | {"format": 2, "tasks": tasks, "scoring": fields.get("scoring") or next(of_labels, "rank")}
+    scoring = fields.get("scoring") or next(of_labels, "rank")
+    return fields | {
+        "format": 2,
+        "tasks": tasks,
+        "scoring": scoring,
+        "params": upgraded_params(fields["params"]),
+    }
 
 
 def upgraded_rendering(stored: Mapping[str, Any], family: str) -> dict[str, Any]:

@@ -4,6 +4,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from mocl_dist.migrations.parameters import upgraded_params
+
 # Every sweep has these tables. One that lacks a later table reads as having no rows in it.
 FIRST_TABLES = {
     *("scores", "predictions", "trials", "stages", "runs"),
@@ -23,7 +25,8 @@ _FIRST_TRAITS = {
 def upgraded_manifest(fields: dict[str, Any]) -> dict[str, Any]:
     # Earlier releases recorded this only in the wording of the differences.
     row_counts_differ = any(" rows, not " in each for each in fields.get("differences", []))
-    return {"methods": _FIRST_TRAITS, "row_counts_differ": row_counts_differ} | fields
+    spec = fields["spec"] | {"params": upgraded_params(fields["spec"]["params"])}
+    return {"methods": _FIRST_TRAITS, "row_counts_differ": row_counts_differ} | fields | {"spec": spec}
 
 
 def upgraded_table(table: pa.Table, schema: pa.Schema) -> pa.Table:

@@ -94,7 +94,7 @@ class Trial:
         return fmean(self.scores.values() if self.looks_back else map(self.validation, self.judged))
 
     def validation(self, index: int) -> float:
-        return fmean(stages[index].facts.validation for stages in self.stages)
+        return fmean(_scored(stages[index]) for stages in self.stages)
 
     def curve(self) -> list[CurvePoint]:
         """Returns the pruner's points so far.
@@ -118,6 +118,12 @@ class Trial:
             best = fmean(_best(epochs[:count]) for epochs in histories)
             points.append(CurvePoint(best, not growing and count == length))
         return points
+
+
+def _scored(stage: Stage) -> float:
+    score = stage.facts.validation
+    assert score is not None, "a search requires validation rows"
+    return score
 
 
 def _best(epochs: Sequence[Epoch]) -> float:

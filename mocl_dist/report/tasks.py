@@ -25,6 +25,8 @@ def _curve(series: str, label: str, epochs: list[Row]) -> Iterator[Row]:
     """
     best = 0.0
     for row in sorted(epochs, key=lambda row: row["epoch"]):
+        if row["validation_rows"] == 0:  # the task has none
+            continue
         point = {"series": series, "curve": label, "x": row["epoch"]}
         if (score := percent(row["validation"])) is None:
             tip = f"{label}: at most {best:.1f}; ended after {row['validation_rows']:,} rows"

@@ -214,7 +214,9 @@ def _trial_rows(trial: TrialResult) -> Iterator[tuple[str, Row]]:
     for task, params in trial.params.items():
         stages = [stage for stage in trial.stages if stage.task == task]
         scores = [
-            stage.facts.validation if stage.facts else max(epoch.validation or 0 for epoch in stage.epochs)
+            (stage.facts.validation or 0)
+            if stage.facts
+            else max(epoch.validation or 0 for epoch in stage.epochs)
             for stage in stages
         ]
         outcome = {

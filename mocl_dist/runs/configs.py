@@ -50,7 +50,13 @@ class RunSettings:
         kind = self.registry.find("module", params.module)
         of_module = params.of_module(self.registry)
         lr, size = of_module.pop("lr"), of_module.pop(kind.size_parameter)
-        further = Params.model_fields.keys() - {"module", *NAMED_PARAMS}
+        if params.keep == "last":  # nothing reads the patience, so it must not change the key
+            params = params.model_copy(update={"patience": Params().patience})
+        further = {
+            name: getattr(params, name)
+            for name, default in Params()
+            if name not in ("module", *NAMED_PARAMS) and getattr(params, name) != default
+        }
         config = TrainConfig(
             task=task,
             method=self.method,
@@ -63,7 +69,7 @@ class RunSettings:
             scoring=self.scoring if kind_of(task).reads_scoring() else "rank",
             method_params=in_keys(method.Params, own),
             module_params=in_keys(kind.Params, of_module),
-            training_params=params.model_dump(include=further, exclude_defaults=True),
+            training_params=further,
             **params.model_dump(include=set(NAMED_PARAMS)),
         )
         _require_fit(method, kind, config, parent)

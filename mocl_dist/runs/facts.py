@@ -32,7 +32,7 @@ class StageFacts(CheckpointFacts):
 
     config: TrainConfig = Field(validation_alias="recipe", serialization_alias="recipe")
     parent: str | None  # the key of the stage before it
-    validation: float  # the score of the weights that were kept
+    validation: float | None  # the score of the weights that were kept
     best_epoch: int  # counted from 1
     module_weight: float | None  # the new module's mean weight over the training rows
     parameters: int  # the number in the module, or 0 when it was pruned

@@ -41,7 +41,7 @@ class Params(Parameters):
     )
     epochs: int = parameter(
         40,
-        "The maximum number of epochs. The one with the best validation score is kept.",
+        "The maximum number of epochs.",
         label="Most epochs",
         gt=0,
     )
@@ -52,6 +52,25 @@ class Params(Parameters):
         gt=0,
     )
     batch_size: int = parameter(8, "The number of training rows in one step.", label="Batch size", gt=0)
+    keep: Literal["best", "last"] = parameter(
+        "best",
+        "Which epoch is kept: the one with the `best` validation score, or the `last`. With `last`, all "
+        "the epochs are trained and `patience` is not used.",
+        label="Epoch kept",
+    )
+    schedule: Literal["constant", "linear", "cosine"] = parameter(
+        "constant",
+        "After the warm-up, the learning rate stays `constant`, or falls along a `linear` or `cosine` "
+        "curve that reaches 0 at the end of `epochs`.",
+        label="Schedule",
+    )
+    warmup: float = parameter(
+        0.0, "The share of all steps over which the learning rate rises from 0.", label="Warm-up", ge=0, lt=1
+    )
+    weight_decay: float = parameter(0.0, "AdamW's weight decay.", label="Weight decay", ge=0)
+    clip_norm: float | None = parameter(
+        None, "Gradients are scaled down so that their joint norm is at most this.", label="Clip norm", gt=0
+    )
 
     def of_method(self, method: str, registry: Registry) -> Settings:
         return self._declared_by(registry.find("method", method).Params)

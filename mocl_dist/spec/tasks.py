@@ -224,10 +224,12 @@ class DataSpec(Section):
         default=None, description="The maximum number of validation rows of each class."
     )
     test_rows: PositiveInt | None = Field(default=None, description="The maximum number of test rows in all.")
-    validation_share: Share = Field(
+    validation_share: float = Field(
         default=0.1,
+        ge=0,
+        lt=1,
         description="The share of the training file that is held out for validation, if there is neither "
-        "a validation file nor `validation_per_class`.",
+        "a validation file nor `validation_per_class`. It may be 0 with `params.keep: last` and no search.",
     )
     test_share: Share = Field(
         default=0.2,

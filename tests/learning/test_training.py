@@ -124,7 +124,7 @@ def test_memory_that_runs_out_outside_the_backbone_steps_down_for_stages_of_that
     sweep_file, tmp_path, monkeypatch
 ):
     calm, tight = (Inline(sweep_file, tmp_path / name, "params.epochs=1") for name in "ab")
-    step, real = Trainer._step, tight.runner.backbone
+    step, real = Trainer._backward, tight.runner.backbone
 
     def hungry(self, batch):
         if (
@@ -135,7 +135,7 @@ def test_memory_that_runs_out_outside_the_backbone_steps_down_for_stages_of_that
             raise torch.OutOfMemoryError
         return step(self, batch)
 
-    monkeypatch.setattr(Trainer, "_step", hungry)
+    monkeypatch.setattr(Trainer, "_backward", hungry)
     expected, stages = (each.train(each.run_of("mocl").chain).values() for each in (calm, tight))
     assert [stage.record.facts["memory_setting"] for stage in stages] == ["resident", "recompute", "resident"]
     assert [stage.record.checksum for stage in stages] == [stage.record.checksum for stage in expected]

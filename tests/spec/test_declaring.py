@@ -23,7 +23,7 @@ def test_a_declaration_and_its_use_give_the_key_the_space_the_column_and_the_lab
     )
     declaration = declaration.replace("gt=0", "search=[100], gt=0")
     insert(package / "spec" / "params.py", f"    {declaration}", before="    batch_size: int")
-    insert(package / "learning" / "trainer.py", use, before="fused=True")
+    insert(package / "learning" / "optimizer.py", use, before="fused=True")
     search = {"trials": 2, "sampler": "grid", "space": {"lr": None, "prefix_length": None}}
     file = write_sweep(tmp_path, bert_folder, orders=["moods"], params={"epochs": 1}, search=search)
     run_sweep(file, ["search=null"], out=tmp_path / "before", workers=0)

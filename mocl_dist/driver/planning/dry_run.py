@@ -125,7 +125,7 @@ def _timed(
     """Converts an epoch's rows into tokens, taking them to be as long as the task's rows are now."""
     seed, ready = prepared.spec.seeds[0], prepared.tasks[task]
     train, validation = (
-        count_tokens(rows) / len(rows) for rows in (ready.train[seed], ready.validation[seed])
+        count_tokens(rows) / max(len(rows), 1) for rows in (ready.train[seed], ready.validation[seed])
     )
     return (
         train_rows * train,

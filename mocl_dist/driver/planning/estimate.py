@@ -98,8 +98,9 @@ class _Case:
         """
         config = lineage[-1].config
         read = lineage if self.worst and self._traits(config.method).keeps_old_data else lineage[-1:]
-        epochs = config.epochs if self.worst else min(config.epochs, config.patience + 1)
-        validations = epochs if self.worst else 1 + (epochs - 1) * LEAST_VALIDATED
+        trains_all = self.worst or config.training.keep == "last"
+        epochs = config.epochs if trains_all else min(config.epochs, config.patience + 1)
+        validations = epochs if trains_all else 1 + (epochs - 1) * LEAST_VALIDATED
         trained = epochs * sum(self.tokens[spec.train] for spec in read)
         scored = validations * sum(self.tokens[spec.validation] for spec in read)
         return trained * self.rates.training + scored * self.rates.scoring

@@ -174,6 +174,8 @@ def prepare(spec: SweepSpec, search: bool) -> Prepared:
     tasks, registry = {}, Registry.of(spec.plugins)
     for task in loaded:
         ready = prepare_task(task, spec.data, seeds, tokenizer, model.max_length, model.family)
+        if spec.search or any(spec.params.of(task.name, method).keep == "best" for method in spec.methods):
+            ready.require_validation_rows()
         require_room(model, ready.info.longest_answer)
         ready.findings.extend(check_attainable(registry, ready))
         tasks[task.name] = ready
