@@ -6,14 +6,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cosine_similarity
 
-from mocl_dist.plugin import Examples, Inputs, Mocl, Parameters, Range, Task, TaskWeights, parameter, register
+from mocl_dist.plugin import Examples, Inputs, Mocl, Range, Task, TaskWeights, parameter, register
 
 
 @register("sparse_mocl")
 class SparseMocl(Mocl):
     unread_at_first = ("temperature", "separation")  # one module has nothing to be mixed with
 
-    class Params(Parameters):
+    class Params(Mocl.Params):
         temperature: float = parameter(0.125, search=Range(low=0.01, high=1, log=True), gt=0)
         separation: float = parameter(0.1, ge=0)
 

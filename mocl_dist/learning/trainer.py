@@ -63,7 +63,10 @@ class Trainer:
         batches = self._batches(self.task.rng(f"order {number}"))
         for step, batch in enumerate(batches, len(self.epochs) * self.steps_per_epoch):
             total += self._backward(batch) * sum(map(len, batch))
+            self.method.before_step(self.task, self.weights)
             self.optimizer.step(step)
+            with torch.no_grad():
+                self.method.after_step(self.task, self.weights)
         self._require_gradients()
         loss = self._finite(float(total) / sum(map(len, self.train)))
         kept_epoch, best = self._kept_so_far()

@@ -93,5 +93,10 @@ def in_keys(declared: type[Parameters], values: Mapping[str, Any]) -> dict[str, 
     }
 
 
+def added_defaults(declared: type[Parameters]) -> dict[str, Any]:
+    """The values that `in_keys` leaves out."""
+    return {name: field.default for name, field in declared.model_fields.items() if _traits(field).added}
+
+
 def _traits(field: FieldInfo) -> _Traits:
     return next((each for each in field.metadata if isinstance(each, _Traits)), _Traits())

@@ -5,6 +5,7 @@ from typing import Any
 from mocl_dist.errors import InputError
 from mocl_dist.learning.config import TrainConfig
 from mocl_dist.registry import Registry
+from mocl_dist.registry.parameters import added_defaults
 from mocl_dist.runs.facts import StageFacts
 from mocl_dist.store import Record, Store
 
@@ -15,7 +16,8 @@ def params_of(config: TrainConfig, registry: Registry) -> dict[str, Any]:
     of_module = (
         dict(kind.Params()) | {"lr": config.lr, kind.size_parameter: config.size} | config.module_params
     )
-    return dict(config.training) | of_module | config.method_params
+    of_method = added_defaults(registry.find("method", config.method).Params) | config.method_params
+    return dict(config.training) | of_module | of_method
 
 
 def whole_weights(store: Store, record: Record, data: bytes) -> bytes:

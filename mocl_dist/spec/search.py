@@ -115,6 +115,8 @@ def describe_space(spaces: Iterable[Mapping[str, Values]]) -> str:
     """Describes one method's search spaces, as in "lr from 0.001 to 0.3; rank of 4, 8, 16"."""
 
     def shown(value: Any) -> str:
+        if isinstance(value, bool):
+            return str(value).lower()
         return f"{value:g}" if isinstance(value, float) else str(value)
 
     def phrase(name: str, values: Values) -> str:

@@ -61,7 +61,11 @@ def test_tuned_runs_use_the_best_complete_trials(finished):
         trials = rows(finished.folder, "trials", task=task)
         assert [row["trial"] for row in trials] == [0, 1, 2, 3, 4] and trials[0]["lr"] == 0.01
         winner = max((row for row in trials if row["state"] == "complete"), key=lambda row: row["value"])
-        assert best[task] == {"lr": winner["lr"], "prefix_length": winner["prefix_length"]}
+        assert best[task] == {
+            "lr": winner["lr"],
+            "prefix_length": winner["prefix_length"],
+            "warm_start": False,
+        }
         used = [stages[row["stage"]] for row in rows(finished.folder, "runs", task=task, config="tuned")]
         assert {stage["lr"] for stage in used} == {winner["lr"]}
     pruned = rows(finished.folder, "trials", state="pruned")

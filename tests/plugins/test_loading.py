@@ -224,6 +224,8 @@ def test_the_plugin_interface_stays_as_released():
         "Method.mixing_weights": "lineage inputs",
         "Method.compose": "kind lineage inputs",
         "Method.loss": "task weights batch",
+        "Method.before_step": "task weights",
+        "Method.after_step": "task weights",
         "Method.end_task": "task weights",
         "Mocl.matches": "lineage inputs",
         "Sequential.begin_task": "task weights",

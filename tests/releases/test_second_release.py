@@ -26,7 +26,7 @@ CHANGED = {
 
 
 # What the changelog says to set, to keep a default of that release.
-AS_THEN = {"search": ["search.method=mocl"]}
+AS_THEN = {"search": ["search.method=mocl"], "default_space": ["search.space.warm_start=null"]}
 
 
 @pytest.fixture

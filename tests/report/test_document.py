@@ -83,7 +83,7 @@ def test_edges_are_judged_on_the_scale_of_the_space(value, dimension, place):
 
 
 def test_winners_are_listed_with_their_edges_and_an_untuned_task_is_a_gap():
-    manifest = manifest_of(search={})
+    manifest = manifest_of(search={"space": {"warm_start": []}})
     trial = {"method": "mocl", "task": "a", "state": "complete"}
     given = trial | {"trial": 0, "lr": 0.05, "prefix_length": 20, "value": 0.7, "winner": False}
     best = trial | {"trial": 1, "lr": 0.01234, "prefix_length": 50, "value": 0.8, "winner": True}

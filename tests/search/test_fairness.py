@@ -66,7 +66,7 @@ def test_a_dry_run_shows_each_methods_space_and_cost(file, tmp_path, capsys):
     for methods in ("mocl", "epi and per_task", "ewc"):
         assert f"stream on {methods}, 3 trials for each task; 0 already finished, up to 6 stages" in text
     assert text.count("lr from 0.001 to 0.3; prefix_length of 10, 20, 50") == 3
-    assert text.count("ewc_strength from 1 to 100000") == 1
+    assert text.count("ewc_strength from 1 to 100000") == text.count("warm_start of false, true") == 1
 
 
 def test_methods_share_a_search_only_while_their_stages_and_spaces_agree(file):

@@ -75,7 +75,9 @@ def test_a_shadowed_override_is_warned_of(caplog):
 
 def test_a_dimension_changes_between_range_and_list():
     def space(override):
-        return load_sweep("mtl5_t5", [f"search.space.{override}"]).search.space.of("yahoo", "mocl")
+        return load_sweep("mtl5_t5", ["methods=per_task", f"search.space.{override}"]).search.space.of(
+            "yahoo", "per_task"
+        )
 
     assert space("lr=[1e-2, 0.1]") == {"lr": [0.01, 0.1], "prefix_length": [10, 20, 50]}
     assert space("lr=0.1")["lr"] == [0.1]

@@ -80,14 +80,14 @@ class PlainData:
 class NewHook(plugin.Method):
     """Has a hook without a docstring."""
 
-    def after_step(self, task):
+    def after_epoch(self, task):
         pass
 
 
 class NewArgument(plugin.Method):
     """Has a hook that describes one of its two arguments."""
 
-    def after_step(self, task, weights):
+    def after_epoch(self, task, weights):
         """Runs after a step.
 
         Args:
@@ -106,8 +106,8 @@ class NewAttribute(plugin.Method):
     [
         (NoDocstring, "NoDocstring"),
         (PlainData, "PlainData"),
-        (NewHook, "NewHook.after_step"),
-        (NewArgument, "weights of NewArgument.after_step"),
+        (NewHook, "NewHook.after_epoch"),
+        (NewArgument, "weights of NewArgument.after_epoch"),
         (NewAttribute, "NewAttribute.freezes"),
     ],
 )

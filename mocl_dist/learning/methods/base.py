@@ -124,6 +124,23 @@ class Method(Component):
         """
         return task.loss(weights, batch)
 
+    def before_step(self, task: Task, weights: TaskWeights) -> None:
+        """Runs when a batch's gradients are ready, before they are clipped. Mask or project them here.
+
+        Args:
+            task: The task that is being trained.
+            weights: The weights that are being trained. Each tensor's `grad` has the tensor's shape, or is
+                None if the batch did not reach it. Change it in place.
+        """
+
+    def after_step(self, task: Task, weights: TaskWeights) -> None:
+        """Runs after the optimizer's step, with autograd off. Constrain the new values here.
+
+        Args:
+            task: The task that is being trained.
+            weights: The weights that are being trained. Change their tensors in place.
+        """
+
     def end_task(self, task: Task, weights: TaskWeights) -> None:
         """Runs after training, for example to compute state for later tasks.
 

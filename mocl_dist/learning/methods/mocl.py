@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from mocl_dist.learning.config import TrainConfig
 from mocl_dist.learning.methods.base import Method
-from mocl_dist.registry import register
+from mocl_dist.registry import Parameters, parameter, register
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -40,6 +40,26 @@ class Mocl(Method):
 
     routers: ClassVar[tuple[str, ...]] = ("known", "blend", "key", "gaussian")
 
+    class Params(Parameters):
+        warm_start: bool = parameter(
+            False,
+            "A new module starts from the earlier one whose task key best matches the task's rows.",
+            label="Warm start",
+            search=[False, True],
+            added=True,
+        )
+
+    def begin_task(self, task: Task, weights: TaskWeights) -> None:
+        """With `warm_start`, copies the best-matching earlier module, as far as their sizes agree."""
+        kept = [stage for stage in task.history if stage.module]
+        # A subclass may have replaced `Params`.
+        if not (kept and isinstance(self.params, Mocl.Params) and self.params.warm_start):
+            return
+        best = kept[int(self.matches(kept, task.train.inputs).mean(0).argmax())]
+        for name, tensor in weights.module.items():
+            shared = tuple(map(slice, map(min, tensor.shape, best.module[name].shape)))
+            tensor[shared] = best.module[name][shared]
+
     def matches(self, lineage: Sequence[TaskWeights], inputs: Inputs) -> Tensor:
         """How well each row matches each task's key.
 
@@ -65,4 +85,8 @@ class Mocl(Method):
                 weights.module = {}
 
     def canonicalize(self, config: TrainConfig, parent: TrainConfig | None) -> TrainConfig:
-        return config if parent else replace(config, prune_threshold=0.0)
+        if parent:
+            return config
+        unread = ["warm_start"] if isinstance(self.params, Mocl.Params) else []
+        own = {name: value for name, value in config.method_params.items() if name not in unread}
+        return replace(config, prune_threshold=0.0, method_params=own)
