@@ -5,6 +5,8 @@ import gzip
 import random
 from itertools import product
 
+import pytest
+
 from tests.support.clusters import Nodes
 from tests.support.commands import rows, run
 from tests.support.engines import skip_without
@@ -23,6 +25,7 @@ def write_mtl5(folder):
                 csv.writer(file).writerow([label, *(" ".join(draws.sample(WORDS, 3)) for _ in range(fields))])
 
 
+@pytest.mark.slow
 def test_ray_job_submit_runs_mtl5_t5_with_deepspeed_and_shows_a_refused_sweep_as_failed(t5_folder, tmp_path):
     skip_without("deepspeed")
     write_mtl5(tmp_path)

@@ -156,6 +156,7 @@ def test_other_test_labels_leave_the_search_unchanged(finished, tmp_path):
     assert rows(tmp_path / "tiny", "scores", **same_run) != rows(finished.folder, "scores", **same_run)
 
 
+@pytest.mark.slow
 def test_joint_tunes_several_methods_and_failed_work_exits_1(bert_folder, tmp_path):
     """The given rate of one task diverges: the given runs fail, and so does each first trial."""
     search = {"strategy": "joint", "trials": 3, "method": ["mocl", "per_task"], "space": {"lr": [0.01, 0.05]}}
