@@ -16,7 +16,7 @@ from mocl_dist.data.prompts import PromptTokenizer
 from mocl_dist.data.rendering import Rendering
 from mocl_dist.data.rows import Rows, TaskInfo
 from mocl_dist.data.tasks import LoadedTask, label_numbers
-from mocl_dist.errors import InputError
+from mocl_dist.errors import InputError, counted, prefixed
 from mocl_dist.spec import DataSpec
 
 
@@ -59,10 +59,8 @@ def prepare_task(
     family: str,
 ) -> PreparedTask:
     """Splits and tokenizes a task. `seeds` maps each seed to a cap on validation rows per class, or None."""
-    try:
+    with prefixed(f'task "{task.name}"'):
         return _prepare(task, data, seeds, tokenizer, max_length, family)
-    except InputError as error:
-        raise InputError(f'task "{task.name}": {error}') from None
 
 
 def _prepare(
@@ -161,6 +159,6 @@ def _draw(
         validation[seed] = np.sort(np.concatenate([part[:cap] for part in parts]))
     found = list(checks.shortfalls(sizes, task.classes, data))
     if most_dropped:
-        rows = checks.counted(most_dropped, "validation row")
+        rows = counted(most_dropped, "validation row")
         found.append(f"left out up to {rows} for each seed, whose text is also in its training rows")
     return train, validation, found

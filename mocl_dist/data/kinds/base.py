@@ -13,7 +13,7 @@ from mocl_dist.data import checks
 from mocl_dist.data.prompts import PromptTokenizer
 from mocl_dist.data.rows import Rows, TaskInfo
 from mocl_dist.data.sources import Split
-from mocl_dist.errors import InputError
+from mocl_dist.errors import InputError, counted
 from mocl_dist.spec import TaskSpec
 
 Answers = tuple[np.ndarray, np.ndarray]  # each row's class name or text, and the model's confidence in it
@@ -98,7 +98,7 @@ def without_empty(
     if not len(empty):
         return table
     found.append(
-        f"left out {checks.counted(len(empty), 'row')} with no {field} "
+        f"left out {counted(len(empty), 'row')} with no {field} "
         f"({Path(origin).name}, {checks.first_rows(empty)})"
     )
     return table.filter(pc.invert(is_empty))

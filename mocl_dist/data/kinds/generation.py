@@ -10,14 +10,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mocl_dist.data import checks, token_checks
+from mocl_dist.data import token_checks
 from mocl_dist.data.kinds.base import Answers, Model, TaskKind, without_empty
 from mocl_dist.data.prompts import CHUNK_ROWS, PromptTokenizer
 from mocl_dist.data.rows import Rows, TaskInfo
 from mocl_dist.data.sources import Split
 from mocl_dist.data.tokens import Tokens
 from mocl_dist.data.truncation import MAX_CHARACTERS_A_TOKEN
-from mocl_dist.errors import InputError
+from mocl_dist.errors import InputError, counted
 from mocl_dist.spec import TaskSpec
 
 SAMPLE_ROWS = 10_000
@@ -60,7 +60,7 @@ class Generation(TaskKind):
                 direction = "shorter" if length < usual else "longer"
                 yield (
                     f"{split} targets are far {direction} than those of training "
-                    f"(a median of {checks.counted(length, 'character')} against {usual:,}), "
+                    f"(a median of {counted(length, 'character')} against {usual:,}), "
                     "so a model that answers as it was taught will score badly; "
                     "`answer_pattern` can take the answer out of a longer text"
                 )

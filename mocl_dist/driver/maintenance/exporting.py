@@ -12,7 +12,6 @@ from mocl_dist.inference.exports import Export, ExportedTask, write_export
 from mocl_dist.results.files import read_manifest, read_tables
 from mocl_dist.runs.facts import StageFacts
 from mocl_dist.runs.stored import whole_weights
-from mocl_dist.spec import Params
 from mocl_dist.store import Folder, Record
 
 
@@ -76,7 +75,7 @@ def export_run(
         device=manifest.device,
         method=run["method"],
         compose=spec.compose,
-        params=Params(**spec.params.model_dump(exclude={"tasks", "methods"})),
+        params=spec.params.for_all_tasks(),
         scoring=spec.scoring,
         plugins=list(manifest.code),
         tasks=tasks,
