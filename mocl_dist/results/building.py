@@ -14,6 +14,7 @@ from mocl_dist.migrations.stages import upgraded_predictions
 from mocl_dist.registry import Registry
 from mocl_dist.results.manifest import Cost
 from mocl_dist.results.schemas import KEPT_BESIDE, SCHEMAS
+from mocl_dist.results.statistics import peak
 from mocl_dist.runs.facts import ScoreFacts, StageFacts
 from mocl_dist.runs.plan import RunResult
 from mocl_dist.runs.stored import params_of
@@ -79,7 +80,7 @@ class SweepResults:
         return list(dict.fromkeys([*self.search_failures.values(), *runs]))
 
     def tables(self) -> dict[str, pa.Table]:
-        """Builds the tables. `predictions` is left empty, and `predictions_table` builds it."""
+        """Builds the tables. Those of predictions are left empty, and `prediction_tables` builds them."""
         rows: dict[str, list[Row]] = {name: [] for name in SCHEMAS}
         for result in self.runs:
             for name, row in _run_rows(result):
@@ -121,28 +122,48 @@ class SweepResults:
         )
 
 
-def predictions_table(
+def prediction_tables(
     results: Sequence[RunResult], store: Store, truth: Mapping[str, Mapping[str, Any]]
-) -> pa.Table:
-    """Builds the table of predictions. `truth` holds the `row` and `label` of each task's test rows."""
-    schema, parts = SCHEMAS["predictions"], []
+) -> dict[str, pa.Table]:
+    """Builds the tables of predictions. `truth` holds the `row` and `label` of each task's test rows."""
+    parts = {name: [SCHEMAS[name].empty_table()] for name in ("predictions", "earlier_predictions")}
     loaded: dict[str, pa.Table] = {}
     for result in results:
-        last = len(result.run.tests) - 1
-        final = {("known", task): _known_at(result, last, task) for task in range(last + 1)} | result.routed
-        for (router, index), record in sorted(final.items()):
-            if record is None or router not in result.run.routers or last not in result.stages:
-                continue
+        for after, router, index, record in _kept_predictions(result):
             if record.key not in loaded:
                 loaded[record.key] = pq.read_table(pa.BufferReader(store.read(record)))
             task = _task_names(result)[index]
             stored = upgraded_predictions(loaded[record.key], _metric_of(result, index), truth[task]["label"])
-            constants = _run_columns(result) | {"task": task, "router": router}
+            constants = _run_columns(result) | {"after": after, "task": task, "router": router}
             columns = {name: pa.repeat(value, len(stored)) for name, value in constants.items()}
             columns |= dict(truth[task]) | {name: stored[name] for name in stored.column_names}
-            blank = {each.name: pa.nulls(len(stored), each.type) for each in schema}
-            parts.append(pa.table(blank | columns, schema=schema))
-    return pa.concat_tables([schema.empty_table(), *parts])
+            table = "predictions" if after == len(result.run.tests) else "earlier_predictions"
+            blank = {each.name: pa.nulls(len(stored), each.type) for each in SCHEMAS[table]}
+            parts[table].append(pa.table(blank | columns, schema=SCHEMAS[table]))
+    return {name: pa.concat_tables(each) for name, each in parts.items()}
+
+
+def _kept_predictions(result: RunResult) -> Iterator[tuple[int, str, int, Record]]:
+    """Yields the tasks learnt, the router, the task's index and the record of each score whose rows are kept.
+
+    Keeping every earlier score's rows would take space that grows with the square of the number of tasks.
+    """
+    run, last = result.run, len(result.run.tests) - 1
+    if last not in result.stages:
+        return
+    final = {("known", task): _known_at(result, last, task) for task in range(last + 1)} | result.routed
+    for (router, task), record in sorted(final.items()):
+        if record and router in run.routers:
+            yield last + 1, router, task, record
+    for task in range(last) if run.chain.traits.forgets and "known" in run.routers else ():
+        scores = {
+            stage: ScoreFacts.of(result.known[stage, task]).scores[_metric_of(result, task)]
+            for stage in range(task, last)
+            if (stage, task) in result.known
+        }
+        if task in scores:
+            for stage in sorted({task, peak(scores)}):
+                yield stage + 1, "known", task, result.known[stage, task]
 
 
 def _own_columns(settings: Sequence[Row]) -> list[pa.Field]:

@@ -14,14 +14,14 @@ import pyarrow.compute as pc
 SCORED_BY = ("method", "config", "router", "order", "seed", "task")
 
 
-def by_score(predictions: pa.Table) -> dict[tuple[Any, ...], pa.Table]:
-    """Split the predictions into the rows behind each final score, keyed by the `SCORED_BY` columns.
+def by_score(predictions: pa.Table, *further: str) -> dict[tuple[Any, ...], pa.Table]:
+    """Split the predictions into the rows behind each score, keyed by `SCORED_BY` and any further columns.
 
     A score's rows are written next to each other, so slicing finds them without sorting millions of rows.
     """
     if not len(predictions):
         return {}
-    keys = predictions.select(SCORED_BY)
+    keys = predictions.select([*SCORED_BY, *further])
     changes = [pc.indices_nonzero(pc.not_equal(column[1:], column[:-1])) for column in keys.columns]
     ends = sorted({0, len(keys), *(place + 1 for each in changes for place in each.to_pylist())})
     parts: dict[tuple[Any, ...], list[pa.Table]] = {}

@@ -19,23 +19,25 @@ _PARAMS = {
 }
 _LINE = dict.fromkeys(("variant", "method", "config", "router"), TEXT)
 _LORA = {"alpha": NUMBER, "dropout": NUMBER, "projections": TEXT}
+_PREDICTION = {
+    "task": TEXT,
+    "router": TEXT,
+    "row": COUNT,
+    "label": TEXT,
+    "prediction": TEXT,
+    "routed_task": TEXT,
+    "confidence": NUMBER,
+    "score": NUMBER,  # the row's own score, if the metric is a mean over rows
+}
 
 _COLUMNS = {
     # Router "known" has a row for every task learnt so far at every `after`; the others only after the
     # last task, each with the task's own metric, "strict" and "routing". Values run from 0 to 1.
     "scores": _RUN
     | {"after": COUNT, "task": TEXT, "router": TEXT, "metric": TEXT, "value": NUMBER, "rows": COUNT},
-    "predictions": _RUN
-    | {
-        "task": TEXT,
-        "router": TEXT,
-        "row": COUNT,
-        "label": TEXT,
-        "prediction": TEXT,
-        "routed_task": TEXT,
-        "confidence": NUMBER,
-        "score": NUMBER,  # the row's own score, if the metric is a mean over rows
-    },
+    "predictions": _RUN | _PREDICTION,
+    # For a method that forgets: each task's predictions just after it was learnt, and when it scored best.
+    "earlier_predictions": _RUN | {"after": COUNT} | _PREDICTION,
     # A row for each finished trial and task. Trial 0 holds the file's own parameters. Under `joint`,
     # `value` is the trial's mean on every row, and `task_value` the task's own score if it was reached.
     "trials": {"study": TEXT, "method": TEXT, "trial": COUNT, "task": TEXT}

@@ -44,6 +44,11 @@ def names_are_ambiguous(manifest: Manifest) -> bool:
     return len(names) > 1 and (numbered or len(set(names)) == 1)
 
 
+def peak(scores: Mapping[int, float]) -> int:
+    """Return the step at which a task scored best, which forgetting counts from. A tie goes to the latest."""
+    return max(scores, key=lambda step: (scores[step], step))
+
+
 def difference(one: MeanScore | None, other: MeanScore | None) -> Estimate | None:
     return one.less(other) if one and other else None
 
@@ -92,6 +97,11 @@ class NamedSweep:
         This is empty until the sweep has finished.
         """
         return by_score(self.tables["predictions"])
+
+    @cached_property
+    def _earlier_predictions(self) -> dict[tuple[Any, ...], pa.Table]:
+        """Keyed as `predictions` are, and then by the number of tasks learnt."""
+        return by_score(self.tables["earlier_predictions"], "after")
 
     def lines_of(self, method: str, config: str) -> list[Line]:
         return [each for each in self.lines if (each.method, each.config) == (method, config)]
@@ -144,14 +154,15 @@ class NamedSweep:
 
         Scores with equal keys were measured on the same rows, so their difference can be paired.
         """
-        key, metric = (*line, order, seed, task), self._metric_of(task, metric)
+        metric = self._metric_of(task, metric)
         is_final = after == len(self.orders[order]) or not self.manifest.methods[line.method].forgets
-        if not is_final or key not in self.predictions:
+        key = (*line, order, seed, task) if is_final else (*line, order, seed, task, after)
+        rows = (self.predictions if is_final else self._earlier_predictions).get(key)
+        if rows is None:
             # A score without predictions cannot be paired, so assume the largest variance possible.
             variance = abs(value * (1 - value)) / self.manifest.tasks[task].test_rows
             return (self, line, task, is_final), np.array([math.sqrt(variance)])
         if (key, metric) not in self._influences:
-            rows = self.predictions[key]
             numbers = rows["row"].to_numpy()
             in_row_order = numbers.argsort()
             moves = influence(rows, metric, self.spec.tasks[task].metric)[in_row_order]
@@ -261,8 +272,10 @@ class NamedSweep:
                     after: self.score(line, order, seed, after, task) for after in range(learnt, len(tasks))
                 }
                 # A missing score ranks highest, so that it is picked and the result is missing too.
-                ranked = ((math.inf if value is None else value, after) for after, value in values.items())
-                yield max(ranked)[1], task
+                yield (
+                    peak({after: math.inf if each is None else each for after, each in values.items()}),
+                    task,
+                )
 
         return difference(
             self._mean_score(line, peaks, self.transfer_orders), self._earlier_tasks_at_end(line)

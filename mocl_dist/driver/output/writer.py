@@ -16,7 +16,7 @@ from mocl_dist.driver.output.publishing import claim, publish_report, write_summ
 from mocl_dist.driver.steps.preparing import Prepared
 from mocl_dist.learning.config import Epoch
 from mocl_dist.pool.hardware import WorkerResources
-from mocl_dist.results.building import SweepResults, predictions_table
+from mocl_dist.results.building import SweepResults, prediction_tables
 from mocl_dist.results.comparisons import comparisons_table
 from mocl_dist.results.files import BEST, SUMMARY, write_manifest, write_tables
 from mocl_dist.results.manifest import Manifest
@@ -93,7 +93,7 @@ class SweepWriter:
             name: {"row": task.test_source_rows, "label": pa.array(task.test.label_names(), pa.string())}
             for name, task in self.prepared.tasks.items()
         }
-        tables = results.tables() | {"predictions": predictions_table(results.runs, self.store, truth)}
+        tables = results.tables() | prediction_tables(results.runs, self.store, truth)
         sweep = NamedSweep(tables, self.manifest)
         tables["comparisons"] = comparisons_table([sweep])
         if self.repeats_finished and state != "finished":
