@@ -9,6 +9,7 @@ import torch
 
 from mocl_dist.driver.steps.preparing import prepare
 from mocl_dist.learning.config import Epoch
+from mocl_dist.learning.steps import Step
 from mocl_dist.runs.jobs import RunnerSetup, Stage
 from mocl_dist.runs.runner import JobRunner
 from mocl_dist.spec.checks import validate
@@ -20,6 +21,9 @@ WORDS = ["river", "market", "winter", "engine", "garden", "letter", "music", "br
 
 class Unwatched:
     def check(self) -> None:
+        pass
+
+    def step(self, step: Step) -> None:
         pass
 
     def report(self, epochs: Sequence[Epoch]) -> None:

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,6 +16,7 @@ from mocl_dist.errors import DivergedError, InputError
 from mocl_dist.learning.config import Epoch
 from mocl_dist.learning.inputs import Examples, Inputs
 from mocl_dist.learning.optimizer import Optimizer
+from mocl_dist.learning.steps import Step
 from mocl_dist.learning.task import Task
 from mocl_dist.learning.validation import Validator
 from mocl_dist.learning.weights import TaskWeights, Tensors, copied, named, pack, part
@@ -55,11 +56,11 @@ class Trainer:
     def done(self) -> bool:
         return bool(self.epochs) and self.epochs[-1].last
 
-    def run_epoch(self) -> Epoch:
+    def run_epoch(self, on_step: Callable[[Step], None] = lambda step: None) -> Epoch:
         started, number = time.perf_counter(), len(self.epochs) + 1
         # Seeding each epoch anew is what lets a resumed stage equal an undisturbed one.
         torch.manual_seed(self.task.seed(f"dropout {number}"))
-        total = torch.zeros((), device=self.device)
+        total, seen = torch.zeros((), device=self.device), 0
         batches = self._batches(self.task.rng(f"order {number}"))
         for step, batch in enumerate(batches, len(self.epochs) * self.steps_per_epoch):
             total += self._backward(batch) * sum(map(len, batch))
@@ -67,6 +68,8 @@ class Trainer:
             self.optimizer.step(step)
             with torch.no_grad():
                 self.method.after_step(self.task, self.weights)
+            seen += sum(map(len, batch))
+            on_step(Step(self.epochs, step % self.steps_per_epoch + 1, self.steps_per_epoch, total, seen))
         self._require_gradients()
         loss = self._finite(float(total) / sum(map(len, self.train)))
         kept_epoch, best = self._kept_so_far()

@@ -6,6 +6,7 @@ from functools import cache, partial
 
 from mocl_dist.errors import AbandonedError, InputError, StorageError, WorkError
 from mocl_dist.learning.config import Epoch
+from mocl_dist.learning.steps import Step
 from mocl_dist.pool.context import Runner
 from mocl_dist.pool.executor import Progress, Tally
 from mocl_dist.pool.trials import Trial
@@ -72,11 +73,14 @@ class InProcess:
     def halt(self, error: Exception) -> None:
         self._halted = error
 
-    # These two methods make it the running job's Watcher.
+    # These methods make it the running job's Watcher.
 
     def check(self) -> None:
         if self._halted:
             raise self._halted
+
+    def step(self, step: Step) -> None:
+        self.check()
 
     def report(self, epochs: Sequence[Epoch]) -> None:
         ((job, _),) = self._running

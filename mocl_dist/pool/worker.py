@@ -14,6 +14,7 @@ import ray
 from mocl_dist.data.rows import Rows, SplitId
 from mocl_dist.errors import AbandonedError, CrashedError, InputError, WorkError, brief
 from mocl_dist.learning.config import Epoch
+from mocl_dist.learning.steps import Step
 from mocl_dist.pool.context import WorkerContext, require_shared
 from mocl_dist.runs.jobs import Job
 from mocl_dist.store import Record
@@ -75,6 +76,9 @@ class _RemoteWatcher:
     def check(self) -> None:
         if time.monotonic() - self.asked > ASK_SECONDS:
             self.report(None)
+
+    def step(self, step: Step) -> None:
+        self.check()
 
     def report(self, epochs: Sequence[Epoch] | None) -> None:
         if not ray.get(self.coordinator.heartbeat.remote(self.key, epochs)):

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from mocl_dist.backbones.sources.identity import ModelId
 from mocl_dist.learning.config import Epoch, TrainConfig
+from mocl_dist.learning.steps import Step
 from mocl_dist.registry import Plugin
 from mocl_dist.runs.facts import StageFacts
 from mocl_dist.spec.traits import MethodTraits
@@ -114,9 +115,11 @@ Listener = Callable[[Sequence[Epoch]], None]  # is told a stage's epochs so far
 
 
 class Watcher(Protocol):
-    """Follows a running job. Both methods raise AbandonedError once nobody waits for the job."""
+    """Follows a running job. `check` and `report` raise AbandonedError once nobody waits for the job."""
 
     def check(self) -> None: ...
+
+    def step(self, step: Step) -> None: ...
 
     def report(self, epochs: Sequence[Epoch]) -> None: ...
 

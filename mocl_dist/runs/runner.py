@@ -124,7 +124,7 @@ class JobRunner:
             started -= earlier.seconds
         try:
             while not trainer.done:
-                trainer.run_epoch()
+                trainer.run_epoch(watcher.step)
                 if not trainer.done and time.perf_counter() - saved >= self.setup.checkpoint_seconds:
                     so_far = CheckpointFacts(epochs=trainer.epochs, seconds=time.perf_counter() - started)
                     self.store.replace(

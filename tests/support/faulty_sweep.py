@@ -31,6 +31,9 @@ class FaultyRunner:
     def check(self):
         self.watcher.check()
 
+    def step(self, step):
+        self.watcher.step(step)
+
     def report(self, epochs):
         self._log("epochs", f"{self.job.key} {len(epochs)}")
         self.watcher.report(epochs)

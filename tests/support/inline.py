@@ -12,6 +12,9 @@ class Unwatched:
     def check(self):
         pass
 
+    def step(self, step):
+        pass
+
     def report(self, epochs):
         pass
 

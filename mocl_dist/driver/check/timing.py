@@ -10,6 +10,7 @@ import numpy as np
 from mocl_dist.data.rows import Rows, SplitId
 from mocl_dist.driver.planning.estimate import Rates, count_tokens
 from mocl_dist.learning.config import Epoch
+from mocl_dist.learning.steps import Step
 from mocl_dist.runs.facts import ScoreFacts, StageFacts
 from mocl_dist.runs.jobs import Job, RunnerSetup, Stage
 from mocl_dist.runs.plan import Run
@@ -130,6 +131,9 @@ def _spread(rows: Rows, count: int) -> Rows:
 
 class _Unwatched:
     def check(self) -> None:
+        pass
+
+    def step(self, step: Step) -> None:
         pass
 
     def report(self, epochs: Sequence[Epoch]) -> None:
