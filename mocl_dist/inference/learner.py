@@ -15,7 +15,7 @@ import torch
 
 from mocl_dist.backbones.execution.nvidia import count_nvidia_gpus, cuda_problem
 from mocl_dist.backbones.loading import load_backbone
-from mocl_dist.backbones.sources.identity import ModelId, load_tokenizer, require_module, require_room
+from mocl_dist.backbones.sources.identity import ModelId, load_tokenizer, require_modules, require_room
 from mocl_dist.data.prepare import prepare_task
 from mocl_dist.data.tasks import load_task
 from mocl_dist.data.tokens import Tokens
@@ -186,7 +186,7 @@ class Learner:
         ready = prepare_task(loaded, data, {seed: None}, self._tokenizer, self._model.max_length, family)
         if params.keep == "best":
             ready.require_validation_rows()
-        require_module(self._model, params.module)
+        require_modules(self._model, [params])
         require_room(self._model, ready.info.longest_answer)
         log.info(
             "%s: %d training and %d validation rows",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from pydantic import create_model
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 ModuleWeights = dict[str, "Tensor"]  # one task's trainable tensors, in fp32
+FEED_FORWARD = ("feed_forward_gate", "feed_forward_in", "feed_forward_out")
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,9 @@ class Geometry:
         width: The size of the hidden states.
         inner: The number of attention heads times the size of each.
         shared_inner: The same for keys and values, if several query heads share them.
+        feed_forwards: The number of feed-forward blocks in the whole model, or 0 if modules do not fit them.
+        expanded: The size of the activations inside a feed-forward block.
+        gate: Whether a feed-forward block has a gate, and whether that is fused with its input projection.
     """
 
     layers: int
@@ -36,20 +40,38 @@ class Geometry:
     width: int
     inner: int
     shared_inner: int | None = None
+    feed_forwards: int = 0
+    expanded: int = 0
+    gate: Literal["none", "separate", "fused"] = "none"
 
     @property
     def key_width(self) -> int:
         """The size of an attention block's keys, and of its values."""
         return self.shared_inner or self.inner
 
+    @property
+    def feed_forward_projections(self) -> tuple[str, ...]:
+        """The names of a feed-forward block's projections.
+
+        They are "feed_forward_in" and "feed_forward_out", after "feed_forward_gate" if the gate is separate.
+        """
+        return FEED_FORWARD if self.gate == "separate" else FEED_FORWARD[1:]
+
     def projection(self, name: str) -> tuple[int, int]:
-        """The input and output sizes of an attention block's projection.
+        """The input and output sizes of a projection.
 
         Args:
-            name: "query", "key", "value" or "output".
+            name: "query", "key", "value", "output", or one of `feed_forward_projections`.
         """
-        outputs = {"query": self.inner, "key": self.key_width, "value": self.key_width}
-        return (self.inner, self.width) if name == "output" else (self.width, outputs[name])
+        return {
+            "query": (self.width, self.inner),
+            "key": (self.width, self.key_width),
+            "value": (self.width, self.key_width),
+            "output": (self.inner, self.width),
+            "feed_forward_gate": (self.width, self.expanded),
+            "feed_forward_in": (self.width, 2 * self.expanded if self.gate == "fused" else self.expanded),
+            "feed_forward_out": (self.expanded, self.width),
+        }[name]
 
 
 def learning_rate(default: float, low: float, high: float) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Self
 
 if TYPE_CHECKING:
@@ -66,15 +66,27 @@ class Composition:
         """
         return None
 
+    @property
+    def adapts_feed_forward(self) -> bool:
+        """Whether `update` is also called for the projections of the feed-forward blocks.
+
+        By default it is only if this composition wraps another, in one of its fields, for which it is.
+        """
+        values = (getattr(self, each.name) for each in fields(self))
+        parts = (part for value in values for part in (value if isinstance(value, tuple) else (value,)))
+        return any(isinstance(part, Composition) and part.adapts_feed_forward for part in parts)
+
     def update(self, attention: int, projection: str, inputs: Tensor) -> Tensor | None:
-        """What to add to the output of a projection in an attention block.
+        """What to add to the output of a projection.
 
         It must treat each token alone, because in training every token arrives as a row of its own. It must
         not wait for the GPU, as `.item()` does.
 
         Args:
-            attention: The attention block's index, below `geometry.attentions`.
-            projection: "query", "key", "value" or "output".
+            attention: The attention block's index, below `geometry.attentions`. For a feed-forward
+                projection it is the feed-forward block's index, below `geometry.feed_forwards`.
+            projection: "query", "key", "value" or "output". With `adapts_feed_forward`, it may also be one
+                of `geometry.feed_forward_projections`.
             inputs: The projection's input, a tensor of [rows, tokens, input size].
 
         Returns:

@@ -1,4 +1,4 @@
-"""Low-rank updates to chosen projections of every attention block."""
+"""Low-rank updates to chosen projections of every layer."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, get_args
 
 from pydantic import AfterValidator
 
-from mocl_dist.modules.base import Geometry, ModuleKind, ModuleWeights, learning_rate
+from mocl_dist.modules.base import FEED_FORWARD, Geometry, ModuleKind, ModuleWeights, learning_rate
 from mocl_dist.modules.composition import Composition
 from mocl_dist.registry import Parameters, parameter, register
 from mocl_dist.spec.section import OneOrMore
@@ -17,7 +17,7 @@ from mocl_dist.spec.section import OneOrMore
 if TYPE_CHECKING:
     from torch import Generator, Tensor
 
-Projection = Literal["query", "key", "value", "output"]
+Projection = Literal["query", "key", "value", "output", "feed_forward"]
 _InOrder = AfterValidator(lambda chosen: [each for each in get_args(Projection) if each in chosen])
 
 
@@ -28,8 +28,9 @@ def lora_factors(module: ModuleWeights) -> dict[str, tuple[Tensor, Tensor]]:
         module: A LoRA module, such as `weights.module`.
 
     Returns:
-        For each projection's name, A of [attentions, rank, input size] and Bᵀ of [attentions, rank, output
-        size]. They are the module's own tensors, not copies.
+        For each projection's name, A of [blocks, rank, input size] and Bᵀ of [blocks, rank, output size].
+        They are the module's own tensors, not copies. The setting `feed_forward` gives an entry for each of
+        `geometry.feed_forward_projections`.
     """
     names = sorted(name.removeprefix("down.") for name in module if name.startswith("down."))
     return {name: (module[f"down.{name}"], module[f"up.{name}"]) for name in names}
@@ -49,6 +50,10 @@ class LoraComposition(Composition):
     def _blocks(self) -> list[tuple[Tensor, ...]]:
         # Indexing block by block would build a gradient of the whole bank's size for each block.
         return [tensor.unbind() for tensor in self.bank]
+
+    @property
+    def adapts_feed_forward(self) -> bool:
+        return any(name in FEED_FORWARD for name in self.projections)
 
     def update(self, attention: int, projection: str, inputs: Tensor) -> Tensor | None:
         from torch.nn.functional import dropout
@@ -83,7 +88,8 @@ class Lora(ModuleKind):
         dropout: float = parameter(0.0, "The dropout on the update's inputs.", added=True, ge=0, lt=1)
         projections: Annotated[list[Projection], OneOrMore, _InOrder] = parameter(
             ["query", "value"],
-            "Those of `query`, `key`, `value` and `output` that are updated in every attention block.",
+            "What is updated in every layer: any of attention's `query`, `key`, `value` and `output`, and "
+            "`feed_forward` for all the projections of the feed-forward block.",
             added=True,
             min_length=1,
         )
@@ -91,38 +97,45 @@ class Lora(ModuleKind):
     def create(self, geometry: Geometry, size: int, generator: Generator) -> ModuleWeights:
         import torch
 
-        names = self.params.projections
+        names = self._adapted(geometry.feed_forward_projections)
         # Seeded results depend on the order of the draws, so query and value must stay drawn as one tensor.
         are_drawn_together = names == ["query", "value"] and geometry.key_width == geometry.inner
         module = {}
         for group in [names] if are_drawn_together else [[name] for name in names]:
             inputs, outputs = geometry.projection(group[0])
+            blocks = geometry.feed_forwards if group[0] in FEED_FORWARD else geometry.attentions
             bound = inputs**-0.5  # as in `nn.Linear` and PEFT
-            downs = torch.empty(geometry.attentions, len(group), size, inputs)
+            downs = torch.empty(blocks, len(group), size, inputs)
             downs.uniform_(-bound, bound, generator=generator)
             for name, down in zip(group, downs.unbind(1), strict=True):
                 module[f"down.{name}"] = down.contiguous()
-                module[f"up.{name}"] = torch.zeros(geometry.attentions, size, outputs)
+                module[f"up.{name}"] = torch.zeros(blocks, size, outputs)
         return module
 
     def mix(self, modules: Sequence[ModuleWeights], weights: Tensor | None, size: int) -> Composition:
         """Mixes the modules' updates. Updates of any rank can be added, so `size` is ignored."""
         import torch
 
-        factors = [self._scaled(module) for module in modules]
+        names = self._adapted(
+            [name for name in FEED_FORWARD if any(f"down.{name}" in each for each in modules)]
+        )
+        factors = [self._scaled(module, names) for module in modules]
         bank = tuple(torch.cat(alike, 1) for alike in zip(*factors, strict=True))
         if weights is not None:
             columns = zip(weights.split(1, 1), factors, strict=True)
             weights = torch.cat([column.expand(-1, down.shape[1]) for column, (down, *_) in columns], 1)
-        return LoraComposition(
-            bank, weights, projections=tuple(self.params.projections), dropout=self.params.dropout
-        )
+        return LoraComposition(bank, weights, projections=tuple(names), dropout=self.params.dropout)
 
     def concatenate(self, modules: Sequence[ModuleWeights]) -> Composition:
         """Concatenates the modules along the rank, which sums their updates."""
         return self.mix(modules, None, 0)
 
-    def _scaled(self, module: ModuleWeights) -> list[Tensor]:
+    def _adapted(self, feed_forward: Sequence[str]) -> list[str]:
+        """The chosen projections, with "feed_forward" replaced by those that the backbone has."""
+        chosen = self.params.projections
+        return [name for each in chosen for name in (feed_forward if each == "feed_forward" else [each])]
+
+    def _scaled(self, module: ModuleWeights, names: Sequence[str]) -> list[Tensor]:
         factors, alpha = lora_factors(module), self.params.alpha
-        pairs = (factors[name] for name in self.params.projections)
+        pairs = (factors[name] for name in names)
         return [each for down, up in pairs for each in (down, up * (alpha / up.shape[1]) if alpha else up)]

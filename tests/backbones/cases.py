@@ -1,5 +1,6 @@
 """A small batch with modules, weights and a head, for any backbone."""
 
+import re
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,6 +13,7 @@ from mocl_dist.backbones.loading import load_network, open_device
 from mocl_dist.data.tokens import Tokens
 from mocl_dist.modules.base import ModuleKind
 from mocl_dist.modules.composition import Composition
+from mocl_dist.modules.lora import lora_factors
 from mocl_dist.registry import Registry
 from tests.support.engines import skip_without
 from tests.support.inline import Inline
@@ -113,6 +115,37 @@ def assert_same(actual, expected, tolerance=1e-4):
     for ours, theirs in zip(actual, expected, strict=True):
         assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
         assert (ours - theirs).norm() < tolerance * theirs.norm()
+
+
+def assert_lora_matches_peft(backbone, oracle, case, targets, **config):
+    """Compares the loss, gradients and choices with the case's one module. `targets` names PEFT's layers."""
+    import peft
+
+    (module,) = case.modules
+    assert lora_factors(module).keys() == targets.keys()
+    config = peft.LoraConfig(r=case.size, target_modules=f".*\\.({'|'.join(targets.values())})", **config)
+    peft.inject_adapter_in_model(config, oracle.model)
+    pairs = {projection: [] for projection in targets}
+    for projection, (downs, ups) in lora_factors(module).items():
+        pattern = rf".*\.({targets[projection]})"
+        layers = [layer for path, layer in oracle.model.named_modules() if re.fullmatch(pattern, path)]
+        for layer, down, up in zip(layers, downs, ups, strict=True):
+            pair = layer.lora_A["default"].weight, layer.lora_B["default"].weight
+            pair[0].data, pair[1].data = down.detach(), up.detach().T
+            pairs[projection].append(pair)
+
+    composition = case.kind.mix([module], None, case.size)
+    ours = backbone.loss(case.tokens, case.targets, composition, case.readout)
+    theirs = oracle.loss(case.rows, case.targets, None, case.readout)
+    (ours + theirs).backward()
+    assert_same([ours], [theirs], tolerance=1e-5)
+    for projection, gradients in lora_factors({key: x.grad for key, x in module.items()}).items():
+        downs, ups = zip(*((down.grad, up.grad.T) for down, up in pairs[projection]), strict=True)
+        assert_same(gradients, [torch.stack(downs), torch.stack(ups)], tolerance=1e-3)
+    choices = backbone.choose(case.tokens, composition, case.readout)
+    torch.testing.assert_close(
+        (choices.classes, choices.confidence), oracle.choose(case.rows, None, case.readout)
+    )
 
 
 def assert_identical(actual, expected):

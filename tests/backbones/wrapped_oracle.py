@@ -27,6 +27,22 @@ LINEARS = {
     "mt5": ["q", "k", "v", "o"],
     "bart": ["q_proj", "k_proj", "v_proj", "out_proj"],
 }
+# Those of the feed-forward blocks: any gate, then the input and the output.
+FEED_FORWARD = {
+    "gpt2": ["c_fc", "mlp.c_proj"],
+    "phi3": ["gate_up_proj", "down_proj"],
+    "bloom": ["dense_h_to_4h", "dense_4h_to_h"],
+    "distilbert": ["lin1", "lin2"],
+    "modernbert": ["Wi", "mlp.Wo"],
+    "mt5": ["wi_0", "wi_1", "wo"],
+    **{name: ["fc1", "fc2"] for name in ("bart", "opt")},
+    **{name: ["intermediate.dense", r"\d.output.dense"] for name in ("deberta", "deberta-v2", "mpnet")},
+}
+
+
+def feed_forward_layers(model_type):
+    layers = FEED_FORWARD.get(model_type, ["gate_proj", "up_proj", "down_proj"])
+    return dict(zip(["feed_forward_out", "feed_forward_in", "feed_forward_gate"], layers[::-1], strict=False))
 
 
 def attend(module, query, key, value, mask, scaling, position_bias=None, softcap=None, **_):

@@ -159,6 +159,23 @@ def test_infloras_a_is_fixed_at_the_top_directions_outside_the_old_basis(sweep_f
         assert stage.module["up.value"].any()
 
 
+def test_olora_and_inflora_constrain_the_feed_forward_pairs_too(sweep_file):
+    inline = lora_sweep(sweep_file, "params.projections=feed_forward", "orders=[[animals, moods]]")
+    names = ["feed_forward_in", "feed_forward_out"]
+    first, second = (stage.module for stage in inline.task_weights("olora"))
+    overlap = sum((first[f"down.{name}"] @ second[f"down.{name}"].mT).abs().sum() for name in names)
+    found = penalty(inline.task("olora", 1), inline.task_weights("olora")[1])
+    assert found == pytest.approx(0.5 * float(overlap), rel=1e-3)
+
+    first, second = inline.task_weights("inflora")
+    for name in names:
+        assert second.module[f"up.{name}"].any()
+        for block, down in enumerate(second.module[f"down.{name}"]):
+            basis = first.state[f"{name}.{block}"]
+            assert basis.numel() and down.any()
+            np.testing.assert_allclose(down @ basis, 0, atol=1e-4)
+
+
 def test_replay_keeps_a_fixed_share_with_every_class(sweep_file):
     def kept(share, index):
         task = lora_sweep(sweep_file, f"params.replay_share={share}").task("replay", index)
@@ -213,7 +230,11 @@ def test_at_zero_strength_it_is_the_method_under_it(lora, sweep_file, method, st
 
 @pytest.mark.parametrize("method", BASELINES)
 def test_it_resumes_bit_for_bit(sweep_file, tmp_path, method):
-    settings = ("params.dropout=0.1", "params.projections=[key, output]", "params.tasks.animals.epochs=1")
+    settings = (
+        "params.dropout=0.1",
+        "params.projections=[key, output, feed_forward]",
+        "params.tasks.animals.epochs=1",
+    )
     calm, rough = (
         lora_sweep(sweep_file, *settings, out=tmp_path / name, checkpoint_seconds=0) for name in "ab"
     )

@@ -43,6 +43,11 @@ DECODERS = {
     "phi3": GROUPED,
     "bloom": SHAPE,
 }
+# The manual does not list these. Each has a trait that one test needs.
+OTHER_DECODERS = {
+    "opt": SHAPE | {"ffn_dim": 48, "word_embed_proj_dim": 64, "init_std": 0.1},
+    "mixtral": GROUPED | {"num_local_experts": 2},
+}
 ENCODERS = {
     "distilbert": SHAPE | {"hidden_dim": 64},
     "deberta": ENCODER
@@ -66,20 +71,21 @@ ENCODER_DECODERS = {
 def tiny_model(
     folder: Path, model_type: str = "llama", seed: int = 0, dropout: float = 0.0, **settings
 ) -> Path:
-    """Any of `DECODERS`, `ENCODERS` and `ENCODER_DECODERS`. A decoder's tokenizer has no padding token."""
-    tokenizer = _byte_level_tokenizer(decoder=model_type in DECODERS)
+    """Any of the model types above. A decoder's tokenizer has no padding token."""
+    decoders = DECODERS | OTHER_DECODERS
+    tokenizer = _byte_level_tokenizer(decoder=model_type in decoders)
     tokens = {
         "vocab_size": len(tokenizer),
         "bos_token_id": 0,
         "eos_token_id": 2,
         "pad_token_id": tokenizer.pad_token_id,
     }
-    shape = (DECODERS | ENCODERS | ENCODER_DECODERS)[model_type]
+    shape = (decoders | ENCODERS | ENCODER_DECODERS)[model_type]
     config = transformers.AutoConfig.for_model(model_type, initializer_range=0.1, **tokens | shape | settings)
     for name, value in config.to_dict().items():
         if ("dropout" in name or "pdrop" in name) and isinstance(value, float):
             setattr(config, name, dropout)
-    auto = transformers.AutoModelForCausalLM if model_type in DECODERS else transformers.AutoModelForSeq2SeqLM
+    auto = transformers.AutoModelForCausalLM if model_type in decoders else transformers.AutoModelForSeq2SeqLM
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.manual_seed(seed)
         model = (transformers.AutoModel if model_type in ENCODERS else auto).from_config(config)

@@ -20,7 +20,13 @@ from transformers.masking_utils import eager_mask
 
 from mocl_dist.backbones.networks.attention import layer_prefix
 from mocl_dist.backbones.networks.batching import Batch, Packing
-from mocl_dist.backbones.networks.blocks import Block, find_blocks, geometry_of
+from mocl_dist.backbones.networks.blocks import (
+    Block,
+    UnsupportedError,
+    find_blocks,
+    find_feed_forwards,
+    geometry_of,
+)
 from mocl_dist.backbones.networks.network import with_prefix
 from mocl_dist.modules.base import Geometry
 from mocl_dist.modules.composition import Composition
@@ -36,10 +42,12 @@ class Pass:
     packed: Batch | None = None
     pick: Callable[[Tensor], Tensor] = lambda hidden: hidden  # selects the hidden states that need logits
     tokens: Tensor | None = None  # the token ids that need logits; None for the whole vocabulary
+    rows: int = 0  # how many rows the latest attention block was given
 
     def __post_init__(self) -> None:
         # Computed now and not lazily, because a recomputed layer must do the same work both times.
         self.updates = self.composition.take(self.packing.rows) if self.packing else self.composition
+        self.adapts_feed_forward = self.composition.adapts_feed_forward
 
     def run(self, forward: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         before = _PASS.set(self)
@@ -69,7 +77,14 @@ def is_open(model: Any) -> bool:
 def adapt(model: Any) -> Geometry:
     """Installs the hooks that apply modules. The model must then be called through `Pass.run`."""
     blocks = find_blocks(model)
-    geometry = geometry_of(blocks)
+    try:
+        feed_forwards = find_feed_forwards(blocks)
+    except UnsupportedError:  # `require_modules` refuses a module that would need them
+        feed_forwards = []
+    geometry = geometry_of(blocks, feed_forwards)
+    for number, linears in enumerate(feed_forwards):
+        for name, linear in linears.items():
+            linear.register_forward_hook(partial(_add_feed_forward_update, number, name))
     for number, block in enumerate(blocks):
         _hook_projections(block, number, geometry)
         # A model's own attention knows its quirks, such as Gemma 2's soft cap, which the fused kernel lacks.
@@ -93,7 +108,9 @@ def _hook_projections(block: Block, number: int, geometry: Geometry) -> None:
         if names not in waiting:
             return output
         waiting.remove(names)
-        updates = [_PASS.get().updates.update(number, name, inputs[0]) for name in names]
+        current = _PASS.get()
+        current.rows = len(inputs[0])
+        updates = [current.updates.update(number, name, inputs[0]) for name in names]
         if len(names) == 1:
             return output if updates[0] is None else output + updates[0]
         sizes = [geometry.projection(name)[1] // block.groups for name in names]
@@ -104,6 +121,17 @@ def _hook_projections(block: Block, number: int, geometry: Geometry) -> None:
     block.module.register_forward_pre_hook(lambda *_: waiting.update(block.linears))
     for names, linear in block.linears.items():
         linear.register_forward_hook(partial(add_updates, names))
+
+
+def _add_feed_forward_update(
+    number: int, name: str, _: nn.Module, inputs: tuple[Tensor], output: Tensor
+) -> Tensor:
+    current = _PASS.get()
+    if not current.adapts_feed_forward:
+        return output
+    by_row = inputs[0].reshape(current.rows, -1, inputs[0].shape[-1])  # OPT flattens its rows here
+    update = current.updates.update(number, name, by_row)
+    return output if update is None else output + update.reshape(output.shape)
 
 
 def _attend(

@@ -28,6 +28,7 @@ class StackInputs:
     def __post_init__(self) -> None:
         self.bias = with_prefix(self.bias, self.composition.prefix_length)
         self._by_token = self.composition.take(self.packing.rows) if self.packing else self.composition
+        self.adapts_feed_forward = self.composition.adapts_feed_forward
         self.ragged_lengths = self.packing.lengths_if_ragged() if self.packing else None
 
     def pack(self, padded: Tensor) -> Tensor:
@@ -39,6 +40,10 @@ class StackInputs:
     def adapted(self, projected: Tensor, attention: int, projection: str, inputs: Tensor) -> Tensor:
         update = self._by_token.update(attention, projection, inputs)
         return projected if update is None else projected + update
+
+    def fed(self, projected: Tensor, block: int, projection: str, inputs: Tensor) -> Tensor:
+        """`adapted`, for a feed-forward projection. Only a composition that asks for those is given them."""
+        return self.adapted(projected, block, projection, inputs) if self.adapts_feed_forward else projected
 
     def prefix(self, layer: int) -> LayerPrefix | None:
         return layer_prefix(self.composition, layer, self.bias.dtype)

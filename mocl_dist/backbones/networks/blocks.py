@@ -1,8 +1,8 @@
-"""The attention blocks of any Transformers model, found by the names of their linear layers."""
+"""The attention and feed-forward blocks of any Transformers model, found by their linear layers' names."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 from torch import nn
 from transformers.pytorch_utils import Conv1D
@@ -19,6 +19,19 @@ NAMES = {
 # model type is listed.
 FUSED_IN_TURN = {"gpt2": "c_attn", "modernbert": "Wqkv", "phi3": "qkv_proj"}
 FUSED_BY_HEAD = {"deberta": "in_proj", "gpt_neox": "query_key_value", "bloom": "query_key_value"}
+
+# A gate that is fused with the input projection is part of it, and shares its update, as in PEFT.
+FEED_FORWARD_NAMES = {
+    "feed_forward_gate": ("gate_proj", "wi_0"),
+    "feed_forward_in": (
+        *("up_proj", "wi_1", "wi", "c_fc", "dense_h_to_4h", "lin1", "intermediate.dense", "fc1", "fc_in"),
+        *("gate_up_proj", "Wi"),
+    ),
+    "feed_forward_out": (
+        *("down_proj", "wo", "c_proj", "dense_4h_to_h", "lin2", "output.dense", "fc2", "fc_out", "Wo"),
+    ),
+}
+FeedForward = dict[str, nn.Module]  # a block's linear layers, by projection
 
 
 class UnsupportedError(Exception):
@@ -61,10 +74,51 @@ def find_blocks(model: Any) -> list[Block]:
     return blocks
 
 
-def geometry_of(blocks: list[Block]) -> Geometry:
+def find_feed_forwards(blocks: list[Block]) -> list[FeedForward]:
+    """Lists the feed-forward block of each layer that holds one of the attention `blocks`, in their order."""
+    attention = {part for block in blocks for part in (*block.module.modules(), *block.linears.values())}
+    found = [_feed_forward(layer, attention) for layer in dict.fromkeys(block.layer for block in blocks)]
+    sizes = [{name: _features(linear) for name, linear in each.items()} for each in found]
+    if any(each != sizes[0] for each in sizes):
+        raise UnsupportedError("has feed-forward blocks of different widths")
+    geometry = geometry_of(blocks, found)
+    if sizes[0] != {name: geometry.projection(name) for name in geometry.feed_forward_projections}:
+        raise UnsupportedError("has feed-forward blocks of a shape that modules do not fit")
+    return found
+
+
+def geometry_of(blocks: list[Block], feed_forwards: Sequence[FeedForward] = ()) -> Geometry:
     width, inner, shared = blocks[0].widths
     layers = 1 + max(block.depth for block in blocks)
-    return Geometry(layers, len(blocks), width, inner, None if shared == inner else shared)
+    geometry = Geometry(layers, len(blocks), width, inner, None if shared == inner else shared)
+    if not feed_forwards:
+        return geometry
+    first = feed_forwards[0]
+    expanded = _features(first["feed_forward_out"])[0]
+    gate: Literal["none", "separate", "fused"] = "separate" if "feed_forward_gate" in first else "none"
+    if _features(first["feed_forward_in"])[1] == 2 * expanded:
+        gate = "fused"
+    return replace(geometry, feed_forwards=len(feed_forwards), expanded=expanded, gate=gate)
+
+
+def _feed_forward(layer: nn.Module, attention: set[nn.Module]) -> FeedForward:
+    """Every matrix of a layer outside its attention must be a projection that we know."""
+    matrices = {
+        f".{path}": module
+        for path, module in layer.named_modules()
+        if module not in attention and any(each.ndim > 1 for each in module.parameters(recurse=False))
+    }
+    if any("expert" in path for path in matrices):
+        raise UnsupportedError("has a mixture of experts in place of a feed-forward block")
+    found: FeedForward = {
+        projection: module
+        for projection, names in FEED_FORWARD_NAMES.items()
+        for path, module in matrices.items()
+        if path.endswith(tuple(f".{name}" for name in names)) and isinstance(module, nn.Linear | Conv1D)
+    }
+    if len(found) < len(matrices) or not {"feed_forward_in", "feed_forward_out"} <= found.keys():
+        raise UnsupportedError("has no feed-forward blocks that are named as usual")
+    return found
 
 
 def _blocks(model: Any) -> Iterator[Block]:

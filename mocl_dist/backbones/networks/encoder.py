@@ -61,7 +61,8 @@ class BertLayer(nn.Module):
         heads = self.attend(hidden, self.project(hidden), stack, stack.prefix(self.number))
         attended = stack.adapted(self.merge(heads), self.number, "output", heads)
         hidden = self.attention_norm(hidden + dropout(attended, self.dropout, self.training))
-        fed = self.wo(self.activation(self.wi(hidden)))
+        expanded = self.activation(stack.fed(self.wi(hidden), self.number, "feed_forward_in", hidden))
+        fed = stack.fed(self.wo(expanded), self.number, "feed_forward_out", expanded)
         return self.output_norm(hidden + dropout(fed, self.dropout, self.training))
 
 
@@ -108,7 +109,9 @@ class Encoder(Classifier):
         super().__init__()
         config = source.config
         layers, width = config.num_hidden_layers, config.hidden_size
-        self.geometry = Geometry(layers, layers, width, width)
+        self.geometry = Geometry(
+            layers, layers, width, width, feed_forwards=layers, expanded=config.intermediate_size
+        )
         self.dtype, self.pad_token = source.dtype, config.pad_token_id or 0
         self.pooling, self.dropout = pooling, config.hidden_dropout_prob
         self.embed_tokens = Embeddings(source.embeddings, config)

@@ -81,8 +81,8 @@ def frozen(*weights: Tensor) -> nn.Parameter:
 
 
 def activation(name: str) -> Callable[[Tensor], Tensor]:
-    """The activation that Transformers knows by this name, in a fused or in-place form if there is one."""
-    fused: dict[str, Callable] = {"relu": F.relu_, "gelu_new": partial(F.gelu, approximate="tanh")}
+    """The activation that Transformers knows by this name, in a fused form if there is one."""
+    fused: dict[str, Callable] = {"relu": F.relu, "gelu_new": partial(F.gelu, approximate="tanh")}
     return fused.get(name) or ACT2FN[name]
 
 

@@ -37,6 +37,9 @@ class T5(AnswersInTokens):
             attentions=len(encoder.block) + 2 * len(decoder.block),
             width=config.d_model,
             inner=config.num_heads * config.d_kv,
+            feed_forwards=len(encoder.block) + len(decoder.block),
+            expanded=config.d_ff,
+            gate="separate" if config.is_gated_act else "none",
         )
         self.dtype, self.dropout = source.dtype, config.dropout_rate
         self.pad_token, self.end_tokens = config.pad_token_id, [config.eos_token_id]

@@ -40,29 +40,38 @@ class FinalNorm(Sublayer):
 
 
 class FeedForward(Sublayer):
-    def __init__(self, source: Any, config: Any) -> None:
+    def __init__(self, source: Any, config: Any, number: int) -> None:
         super().__init__(source.layer_norm, config)
-        dense = source.DenseReluDense
-        self.wi = frozen((dense.wi_0 if config.is_gated_act else dense.wi).weight)
-        self.wi_gate = frozen(dense.wi_1.weight) if config.is_gated_act else None
+        self.number, dense = number, source.DenseReluDense
+        self.gate = frozen(dense.wi_0.weight) if config.is_gated_act else None
+        self.wi = frozen((dense.wi_1 if config.is_gated_act else dense.wi).weight)
         self.wo = frozen(dense.wo.weight)
         self.activation = activation(config.dense_act_fn)
 
-    def forward(self, hidden: Tensor, change: Tensor) -> Tensor:
+    def forward(self, hidden: Tensor, change: Tensor, stack: StackInputs) -> Tensor:
         """Adds this sublayer's output to `change`, the layer's update so far, which it may overwrite."""
-        # Flattened first, so that an in-place activation does not act on a view.
-        inputs = self.norm(hidden + change).flatten(0, 1)
-        scoring = not (self.training or torch.is_grad_enabled())
-        # fuse the ReLU into the product; this has no backward pass
-        if scoring and self.activation is F.relu_:
-            expanded = torch._addmm_activation(inputs.new_zeros(len(self.wi)), inputs, self.wi.T)
-        else:
-            expanded = self.activation(F.linear(inputs, self.wi))
-        if self.wi_gate is not None:
-            expanded = expanded * F.linear(inputs, self.wi_gate)
-        if scoring:
-            return change.flatten(0, 1).addmm_(expanded, self.wo.T).view_as(change)
-        return change + self.dropout(F.linear(self.dropout(expanded), self.wo)).view_as(change)
+
+        def project(inputs: Tensor, weight: Tensor, name: str) -> Tensor:
+            return stack.fed(F.linear(inputs, weight), self.number, name, inputs)
+
+        inputs = self.norm(hidden + change)
+        # The fused operations below have no backward pass, and leave no room for an update.
+        fuses = not (self.training or torch.is_grad_enabled() or stack.adapts_feed_forward)
+        if self.gate is not None:
+            gate = self.activation(project(inputs, self.gate, "feed_forward_gate"))
+            expanded = gate * project(inputs, self.wi, "feed_forward_in")
+        elif self.activation is not F.relu or stack.adapts_feed_forward:
+            expanded = self.activation(project(inputs, self.wi, "feed_forward_in"))
+        elif fuses:
+            expanded = torch._addmm_activation(
+                inputs.new_zeros(len(self.wi)), inputs.flatten(0, 1), self.wi.T
+            )
+        else:  # flattened first, so that the ReLU does not act in place on a view
+            expanded = F.linear(inputs.flatten(0, 1), self.wi).relu_()
+        if fuses:
+            return change.flatten(0, 1).addmm_(expanded.flatten(0, -2), self.wo.T).view_as(change)
+        output = project(self.dropout(expanded), self.wo, "feed_forward_out")
+        return change + self.dropout(output).view_as(change)
 
 
 class SelfAttentionLayer(Sublayer):
@@ -127,12 +136,12 @@ class EncoderLayer(nn.Module):
         super().__init__()
         self.number = number
         self.self_attention = SelfAttentionLayer(source.layer[0], config, number, SelfAttention)
-        self.feed_forward = FeedForward(source.layer[1], config)
+        self.feed_forward = FeedForward(source.layer[1], config, number)
 
     def forward(self, hidden: Tensor, stack: StackInputs) -> Tensor:
         rounded = hidden.to(stack.bias.dtype)
         change = self.self_attention(rounded, stack, stack.prefix(self.number))
-        return hidden + self.feed_forward(rounded, change)
+        return hidden + self.feed_forward(rounded, change, stack)
 
 
 class DecoderLayer(nn.Module):
@@ -142,7 +151,7 @@ class DecoderLayer(nn.Module):
         attention = config.num_layers + 2 * number  # blocks are numbered in the order that they run
         self.self_attention = SelfAttentionLayer(source.layer[0], config, attention, DecoderSelfAttention)
         self.cross_attention = CrossAttention(source.layer[1], config, attention + 1)
-        self.feed_forward = FeedForward(source.layer[2], config)
+        self.feed_forward = FeedForward(source.layer[2], config, config.num_layers + number)
 
     def forward(self, hidden: Tensor, encoded: Tensor, padding: Tensor, stack: StackInputs) -> Tensor:
         rounded, prefix = hidden.to(stack.bias.dtype), stack.prefix(self.number)
@@ -151,7 +160,7 @@ class DecoderLayer(nn.Module):
             prefix = prefix.summed()
         change = self.self_attention(rounded, stack, prefix)
         change = change + self.cross_attention(rounded + change, encoded, padding, stack, prefix)
-        return hidden + self.feed_forward(rounded, change)
+        return hidden + self.feed_forward(rounded, change, stack)
 
 
 class PositionBias(nn.Module):

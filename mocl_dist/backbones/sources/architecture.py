@@ -22,6 +22,7 @@ class Architecture:
     embeddings: int  # the size of its vocabulary
     positions: int | None  # the most tokens in a row
     takes_prefix: bool
+    feed_forward_problem: str | None = None  # why modules do not fit its feed-forward blocks
 
 
 def describe(files: ModelFiles) -> Architecture:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -11,7 +12,7 @@ from mocl_dist.backbones.sources.native import TOKENIZERS
 from mocl_dist.errors import InputError
 
 if TYPE_CHECKING:
-    from mocl_dist.spec.backbone import BackboneSpec
+    from mocl_dist.spec import BackboneSpec, Params
 
 
 @dataclass(frozen=True)
@@ -97,9 +98,18 @@ def load_tokenizer(model: ModelId) -> Any:
     return tokenizer
 
 
-def require_module(model: ModelId, kind: str) -> None:
-    if kind == "prefix" and not _architecture(model).takes_prefix:
+def require_modules(model: ModelId, stages: Sequence[Params]) -> None:
+    """Refuses the modules of these stages if the model has no place for one of them."""
+    if any(params.module == "prefix" for params in stages) and not _architecture(model).takes_prefix:
         raise no_prefix(model.model)
+    adapts_feed_forward = any(
+        params.module == "lora" and "feed_forward" in getattr(params, "projections", ()) for params in stages
+    )
+    if adapts_feed_forward and (problem := _architecture(model).feed_forward_problem):
+        raise InputError(
+            f'params.projections: "{model.model}" {problem}, so LoRA can adapt only its attention; '
+            "leave out feed_forward"
+        )
 
 
 def require_room(model: ModelId, answer_tokens: int) -> None:

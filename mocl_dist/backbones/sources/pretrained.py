@@ -11,7 +11,13 @@ from safetensors import SafetensorError, safe_open
 from transformers.models.auto import modeling_auto
 
 from mocl_dist.backbones.networks.adapting import open_attention
-from mocl_dist.backbones.networks.blocks import UnsupportedError, find_blocks, geometry_of
+from mocl_dist.backbones.networks.blocks import (
+    Block,
+    UnsupportedError,
+    find_blocks,
+    find_feed_forwards,
+    geometry_of,
+)
 from mocl_dist.backbones.sources.architecture import Architecture, Family, no_pooler, require_whole
 from mocl_dist.backbones.sources.files import ModelFiles
 from mocl_dist.backbones.sources.headers import Misshapen, Shapes
@@ -37,7 +43,8 @@ def describe(files: ModelFiles) -> Architecture:
         with _quiet(), torch.device("meta"):
             model = CLASSES[family][type(config)](config)
             takes_prefix = open_attention(model)
-        width = geometry_of(find_blocks(model)).width
+        blocks = find_blocks(model)
+        width = geometry_of(blocks).width
         if (output := model.get_output_embeddings()) is not None and output.in_features != width:
             raise UnsupportedError("changes its width after its last layer")
     except UnsupportedError as error:
@@ -50,7 +57,14 @@ def describe(files: ModelFiles) -> Architecture:
     table = getattr(getattr(model, "embeddings", None), "position_embeddings", None)
     if positions and (padding := getattr(table, "padding_idx", None)) is not None:
         positions -= padding + 1  # its positions start after the padding index, as RoBERTa's do
-    return Architecture(family, model.num_parameters(), config.vocab_size, positions, takes_prefix)
+    return Architecture(
+        family,
+        model.num_parameters(),
+        config.vocab_size,
+        positions,
+        takes_prefix,
+        _feed_forward_problem(blocks),
+    )
 
 
 def compare(files: ModelFiles, stored: Shapes) -> tuple[set[str], Misshapen]:
@@ -136,6 +150,14 @@ def _load(files: ModelFiles, source: Any, **options: Any) -> tuple[Any, set[str]
         name: (tuple(stored), tuple(expected)) for name, stored, expected in report["mismatched_keys"]
     }
     return model, set(report["missing_keys"]), misshapen
+
+
+def _feed_forward_problem(blocks: list[Block]) -> str | None:
+    try:
+        find_feed_forwards(blocks)
+    except UnsupportedError as error:
+        return str(error)
+    return None
 
 
 def _has_trained_pooler(model: Any) -> bool:

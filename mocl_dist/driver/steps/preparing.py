@@ -10,7 +10,7 @@ from mocl_dist.backbones.sources.identity import (
     ModelId,
     identify,
     load_tokenizer,
-    require_module,
+    require_modules,
     require_room,
     weight_bytes,
 )
@@ -165,8 +165,7 @@ def prepare(spec: SweepSpec, search: bool) -> Prepared:
     model = identify(spec.backbone, bf16_device=False)
     if spec.scoring == "generate" and not model.generates:
         raise InputError(f'scoring: "generate" needs a decoder, and {model.model} has none; use "rank"')
-    for kind in {spec.params.of(task, method).module for task in spec.tasks for method in spec.methods}:
-        require_module(model, kind)
+    require_modules(model, [spec.params.of(task, method) for task in spec.tasks for method in spec.methods])
     tokenizer = load_tokenizer(model)
     seeds: dict[int, int | None] = dict.fromkeys(spec.seeds)
     if spec.search:

@@ -65,6 +65,27 @@ def test_projections_get_only_real_tokens(tiny):
     assert {tokens for _, tokens in seen} == {sum(map(len, case.rows))}
 
 
+@dataclass(frozen=True)
+class Wrapper(Composition):
+    inner: Composition = None
+    see: object = None
+
+    def update(self, attention, projection, inputs):
+        self.see(projection)
+        return self.inner.update(attention, projection, inputs)
+
+
+@pytest.mark.parametrize(
+    ("adapted", "further"), [("value", set()), ("feed_forward", {"feed_forward_in", "feed_forward_out"})]
+)
+def test_a_wrapper_gets_the_feed_forward_projections_only_if_what_it_wraps_asks(tiny, adapted, further):
+    backbone, seen = backbone_of(tiny("t5")), set()
+    case = Case.of(backbone, "lora", projections=adapted)
+    wrapper = Wrapper(inner=case.kind.concatenate(case.modules), see=seen.add)
+    backbone.loss(case.tokens, case.targets, wrapper, case.readout)
+    assert seen == {"query", "key", "value", "output", *further}
+
+
 def test_a_tensor_that_the_step_never_reads_gets_no_gradient(tiny):
     backbone, unread = backbone_of(tiny("t5")), torch.ones(3, requires_grad=True)
     case = Case.of(backbone)

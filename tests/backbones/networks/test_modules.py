@@ -10,9 +10,16 @@ from mocl_dist.backbones.sources.identity import load_tokenizer
 from mocl_dist.data.tokens import Tokens
 from mocl_dist.modules.base import Geometry
 from mocl_dist.modules.composition import Composition
-from mocl_dist.modules.lora import lora_factors
 from mocl_dist.registry import BUILT_IN
-from tests.backbones.cases import PROJECTIONS, Case, assert_identical, assert_same, backbone_of, kind_named
+from tests.backbones.cases import (
+    PROJECTIONS,
+    Case,
+    assert_identical,
+    assert_lora_matches_peft,
+    assert_same,
+    backbone_of,
+    kind_named,
+)
 from tests.backbones.oracles import Oracle
 
 GEOMETRY = Geometry(layers=3, attentions=5, width=64, inner=48)
@@ -87,31 +94,23 @@ PEFT_NAMES = {
 def test_one_lora_matches_peft(tiny, name, params):
     backbone, oracle = backbone_of(tiny(name)), Oracle(tiny(name))
     case = Case.of(backbone, "lora", sizes=(4,), **params)
-    (module,) = case.modules
-    targets = {projection: PEFT_NAMES[name][projection] for projection in lora_factors(module)}
-    assert targets.keys() == set(params.get("projections", ["query", "value"]))
-    config = peft.LoraConfig(r=4, lora_alpha=params.get("alpha", 4), target_modules=[*targets.values()])
-    peft.inject_adapter_in_model(config, oracle.model)
-    pairs = {projection: [] for projection in targets}
-    for projection, (downs, ups) in lora_factors(module).items():
-        layers = [x for path, x in oracle.model.named_modules() if path.endswith(f".{targets[projection]}")]
-        for layer, down, up in zip(layers, downs, ups, strict=True):
-            pair = layer.lora_A["default"].weight, layer.lora_B["default"].weight
-            pair[0].data, pair[1].data = down.detach(), up.detach().T
-            pairs[projection].append(pair)
+    targets = {each: PEFT_NAMES[name][each] for each in params.get("projections", ["query", "value"])}
+    assert_lora_matches_peft(backbone, oracle, case, targets, lora_alpha=params.get("alpha", 4))
 
-    composition = case.kind.mix([module], None, 4)
-    ours = backbone.loss(case.tokens, case.targets, composition, case.readout)
-    theirs = oracle.loss(case.rows, case.targets, None, case.readout)
-    (ours + theirs).backward()
-    assert_same([ours], [theirs], tolerance=1e-5)
-    for projection, gradients in lora_factors({key: x.grad for key, x in module.items()}).items():
-        downs, ups = zip(*((down.grad, up.grad.T) for down, up in pairs[projection]), strict=True)
-        assert_same(gradients, [torch.stack(downs), torch.stack(ups)], tolerance=1e-3)
-    choices = backbone.choose(case.tokens, composition, case.readout)
-    torch.testing.assert_close(
-        (choices.classes, choices.confidence), oracle.choose(case.rows, None, case.readout)
-    )
+
+@pytest.mark.parametrize(
+    ("name", "value", "layers"),
+    [
+        ("shallow_decoder", "v", {"in": "wi", "out": "wo"}),
+        ("flan", "v", {"gate": "wi_0", "in": "wi_1", "out": "wo"}),
+        ("bert", "value", {"in": "intermediate.dense", "out": r"\d.output.dense"}),
+    ],
+)
+def test_lora_on_the_feed_forward_blocks_matches_peft(tiny, name, value, layers):
+    backbone = backbone_of(tiny(name))
+    case = Case.of(backbone, "lora", sizes=(4,), alpha=8, projections=["value", "feed_forward"])
+    targets = {"value": value} | {f"feed_forward_{part}": layer for part, layer in layers.items()}
+    assert_lora_matches_peft(backbone, Oracle(tiny(name)), case, targets, lora_alpha=8)
 
 
 def test_loras_dropout_is_pefts(tiny):

@@ -11,15 +11,23 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from mocl_dist.backbones.base import Readout
-from mocl_dist.backbones.sources.identity import identify, load_tokenizer, require_module, require_room
+from mocl_dist.backbones.sources.identity import identify, load_tokenizer, require_modules, require_room
 from mocl_dist.data.tokens import Tokens
 from mocl_dist.errors import InputError
 from mocl_dist.modules.composition import Composition
-from mocl_dist.spec.backbone import BackboneSpec
-from tests.backbones.cases import LABELS, Case, EveryProjection, assert_identical, assert_same, backbone_of
+from mocl_dist.spec import BackboneSpec, Params
+from tests.backbones.cases import (
+    LABELS,
+    Case,
+    EveryProjection,
+    assert_identical,
+    assert_lora_matches_peft,
+    assert_same,
+    backbone_of,
+)
 from tests.backbones.oracles import mixed_prefixes
 from tests.backbones.sources.test_identity import edit, identity, rewrite
-from tests.backbones.wrapped_oracle import WrappedOracle
+from tests.backbones.wrapped_oracle import WrappedOracle, feed_forward_layers
 from tests.support.models import DECODERS, ENCODER_DECODERS, ENCODERS, tiny_model
 
 GENERATING = [*DECODERS, *ENCODER_DECODERS]
@@ -44,7 +52,9 @@ def loaded(model_of):
 
 
 def case_of(name, backbone, **options):
-    return Case.of(backbone, "lora" if name in LORA_ONLY else "prefix", **options)
+    if name in LORA_ONLY:
+        return Case.of(backbone, "lora", projections=["query", "value", "feed_forward"], **options)
+    return Case.of(backbone, "prefix", **options)
 
 
 def assert_same_choices(choices, expected):
@@ -78,6 +88,29 @@ def test_embeddings_match_transformers_and_updates_match_peft(model_of, loaded, 
     assert_same(*([loss, *torch.autograd.grad(loss, tensors)] for loss in (ours, theirs)), tolerance=1e-3)
     choices = backbone.choose(case.tokens, composition, case.readout)
     assert_same_choices(choices, oracle.choose(case.rows, None, case.readout))
+
+
+@pytest.mark.parametrize("name", [*ALL, "opt"])
+def test_lora_on_the_feed_forward_blocks_matches_peft(model_of, loaded, name):
+    case = Case.of(loaded(name), "lora", sizes=(4,), lengths=(5, 9), projections="feed_forward")
+    oracle, layers = WrappedOracle(model_of(name)), feed_forward_layers(name)
+    assert_lora_matches_peft(loaded(name), oracle, case, layers, lora_alpha=4, fan_in_fan_out=name == "gpt2")
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "reason"),
+    [
+        ("mixtral", {}, "has a mixture of experts"),
+        ("bart", {"decoder_ffn_dim": 32}, "has feed-forward blocks of different widths"),
+    ],
+)
+def test_feed_forward_blocks_that_lora_does_not_fit_are_refused(model_of, name, settings, reason):
+    model = model_of(name, **settings)
+    with pytest.raises(InputError, match=f"params.projections: .* {reason}.*leave out feed_forward"):
+        require_modules(model, [Params(module="lora", projections=["query", "feed_forward"])])
+    require_modules(model, [Params(module="lora", projections=["query"])])
+    backbone = backbone_of(model)
+    assert Case.of(backbone, "lora").choose(backbone).confidence.isfinite().all()
 
 
 @pytest.mark.parametrize("name", ["gpt2", "phi3", "bloom", "deberta", "modernbert"])
@@ -133,11 +166,11 @@ def test_labels_of_any_shape_are_chosen_as_the_oracle_does(model_of, loaded, nam
     assert_same_choices(backbone.choose(case.tokens, Composition(), readout, True), (classes, confidence))
 
 
-@pytest.mark.parametrize("name", ALL)
+@pytest.mark.parametrize("name", [*ALL, "opt"])  # OPT flattens its rows for its feed-forward blocks
 def test_a_rows_result_does_not_depend_on_its_batch(model_of, loaded, name):
     # DeBERTa v3 also puts its table of positions through the queries' layer.
     backbone = backbone_of(model_of(name, share_att_key=True)) if name == "deberta-v2" else loaded(name)
-    case = Case.of(backbone, "lora", lengths=(12, 3, 20, 1))
+    case = Case.of(backbone, "lora", lengths=(12, 3, 20, 1), projections=["query", "value", "feed_forward"])
     together = case.choose(backbone)
     losses = []
     for rows in [np.array([3, 0, 2, 1]), *np.arange(4)[:, None]]:
@@ -228,9 +261,9 @@ def test_bf16_stays_close_to_fp32_and_returns_fp32(model_of, loaded, name):
 
 @pytest.mark.parametrize("name", LORA_ONLY)
 def test_a_model_that_cannot_take_a_prefix_says_so_and_offers_lora(model_of, loaded, name):
-    require_module(model_of(name), "lora")
+    require_modules(model_of(name), [Params(module="lora")])
     for attempt in (
-        lambda: require_module(model_of(name), "prefix"),
+        lambda: require_modules(model_of(name), [Params(module="prefix")]),
         lambda: Case.of(loaded(name)).train(loaded(name)),
     ):
         with pytest.raises(InputError, match=r"cannot take a prefix.*params\.module=lora"):

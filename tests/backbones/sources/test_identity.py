@@ -64,11 +64,11 @@ def test_precision_and_pooling_are_settled(tiny):
 def test_identifying_and_tokenizing_import_no_torch(tiny):
     script = f"""
 import sys
-from mocl_dist.backbones.sources.identity import identify, load_tokenizer, require_module, weight_bytes
-from mocl_dist.spec.backbone import BackboneSpec
+from mocl_dist.backbones.sources.identity import identify, load_tokenizer, require_modules, weight_bytes
+from mocl_dist.spec import BackboneSpec, Params
 for folder in {[tiny(name).model for name in NATIVE]!r}:
     model = identify(BackboneSpec(model=folder, pooling="pooler"), False)
-    load_tokenizer(model)(["a text"]), require_module(model, "prefix"), weight_bytes(model)
+    load_tokenizer(model)(["a text"]), require_modules(model, [Params()]), weight_bytes(model)
 sys.exit("torch" in sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[3]).returncode == 0
