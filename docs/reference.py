@@ -25,6 +25,7 @@ from mocl_dist.cli import COMMANDS
 from mocl_dist.registry import BUILT_IN, Parameters, Range, Registry
 from mocl_dist.registry.parameters import default_space
 from mocl_dist.spec import Params, SweepSpec
+from mocl_dist.spec.data import TaskSizes
 
 PAGES = [Path(__file__).with_name(name) for name in ("sweep-file.md", "api.md", "commands.md")]
 GENERATED = re.compile(r"(<!-- generated: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -75,7 +76,8 @@ def _table(header: list[str], rows: list[list[str]]) -> str:
 def sections(annotation: Any) -> Iterator[type[BaseModel]]:
     """Every model that a sweep file's fields reach."""
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        yield annotation
+        if annotation is not TaskSizes:  # its fields are those of `data`
+            yield annotation
         for field in annotation.model_fields.values():
             yield from sections(field.annotation)
     for argument in get_args(annotation):

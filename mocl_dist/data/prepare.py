@@ -60,7 +60,7 @@ def prepare_task(
 ) -> PreparedTask:
     """Splits and tokenizes a task. `seeds` maps each seed to a cap on validation rows per class, or None."""
     with prefixed(f'task "{task.name}"'):
-        return _prepare(task, data, seeds, tokenizer, max_length, family)
+        return _prepare(task, data.of(task.name), seeds, tokenizer, max_length, family)
 
 
 def _prepare(

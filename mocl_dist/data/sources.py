@@ -11,13 +11,14 @@ import pyarrow.compute as pc
 
 from mocl_dist.data.answers import UNANSWERABLE, read_labels, read_references, unanswerable_rows
 from mocl_dist.data.checks import spelt_lists
-from mocl_dist.data.columns import TEXT, MissingColumnError, cell_values, is_path, text_column
+from mocl_dist.data.columns import TEXT, MissingColumnError, cell_values, is_path
 from mocl_dist.data.limits import MAX_FIELD_CHARACTERS, MAX_LABEL_CHARACTERS
 from mocl_dist.data.readers.files import has_header_row, read_batches, read_line_file
 from mocl_dist.data.readers.memory import table_batches
 from mocl_dist.data.readers.placeholders import refuse_placeholders
 from mocl_dist.data.readers.text_files import Warn
 from mocl_dist.data.rendering import SPANS, Rendering
+from mocl_dist.data.where import RowFilter
 from mocl_dist.errors import InputError, nearest, prefixed
 from mocl_dist.spec import TaskSpec
 from mocl_dist.spec.loading import locate
@@ -45,7 +46,7 @@ def read_splits(spec: TaskSpec, rendering: Rendering, warn: Warn) -> dict[str, S
     splits = {}
     for split, origin, batches in (_hub_splits if spec.hub else _own_splits)(spec, wanted, warn):
         try:
-            splits[split] = _examples(origin, batches, spec, rendering, warn)
+            splits[split] = _examples(origin, batches, spec, rendering, warn, split == "train")
             _require_answers(splits[split], split, spec)
         except MissingColumnError as error:
             if split == "train" or error.column != spec.answer:
@@ -144,9 +145,14 @@ def aligned_lines(files: dict[str, str], encoding: str) -> list[pa.RecordBatch]:
 
 
 def _examples(
-    origin: str, batches: Iterable[pa.RecordBatch], spec: TaskSpec, rendering: Rendering, warn: Warn
+    origin: str,
+    batches: Iterable[pa.RecordBatch],
+    spec: TaskSpec,
+    rendering: Rendering,
+    warn: Warn,
+    is_training: bool,
 ) -> Split:
-    parts, start = [], 0
+    parts, start, where = [], 0, RowFilter(spec.where)
     conventions: Counter[str] = Counter()
     texts = [*spec.text.values(), *filter(None, [spec.target])]
     for batch in batches:
@@ -155,7 +161,7 @@ def _examples(
             part = pa.record_batch(
                 [rows, *rendering.layout(batch).columns, *_answers(batch, spec)], schema=EXAMPLES
             )
-            keep = _kept(batch, spec)
+            keep = where.keeps(batch)
             part = part.filter(keep) if spec.where else part
             conventions += _conventions(batch.filter(keep) if spec.where else batch, spec)
             _require_short(part, "text", MAX_FIELD_CHARACTERS, "shorten it")
@@ -173,6 +179,9 @@ def _examples(
     table = pa.Table.from_batches(parts, EXAMPLES)
     if not len(table):
         raise InputError(f"{origin}: no rows" + (f" match `where`, {spec.where}" if start else ""))
+    if is_training:  # a test file may well lack a rare value
+        for finding in where.unmatched():
+            warn(f"{Path(origin).name}: {finding}")
     for convention, count in conventions.items():
         warn(f"{Path(origin).name}: {count:,} of {len(table):,} {convention}")
     return Split(origin, table)
@@ -184,15 +193,6 @@ def _answers(batch: pa.RecordBatch, spec: TaskSpec) -> tuple[pa.Array, pa.Array]
         return read_labels(batch, spec.label, spec.labels or ()), pa.nulls(len(batch), REFERENCES)
     references = pa.array(read_references(batch, spec.target), REFERENCES)
     return pa.repeat(pa.scalar("", TEXT), len(batch)), references
-
-
-def _kept(batch: pa.RecordBatch, spec: TaskSpec) -> np.ndarray:
-    """Marks the rows that `where` keeps."""
-    keep = np.ones(len(batch), bool)
-    for column, values in spec.where.items():
-        allowed = pa.array([values] if isinstance(values, str) else values, TEXT)
-        keep &= np.asarray(pc.is_in(pc.utf8_trim_whitespace(text_column(batch, column)), allowed))
-    return keep
 
 
 def _conventions(batch: pa.RecordBatch, spec: TaskSpec) -> Counter[str]:

@@ -1,19 +1,20 @@
 """Loads a task's sources as checked tables, and draws its test rows."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mocl_dist.data import overlap, splits
+from mocl_dist.data import overlap, parts, splits
 from mocl_dist.data.columns import TEXT
 from mocl_dist.data.kinds import kind_of
 from mocl_dist.data.rendering import Rendering
 from mocl_dist.data.rows import TaskInfo
 from mocl_dist.data.sources import EXAMPLES, Split, read_splits
 from mocl_dist.data.templates import likely_slips
-from mocl_dist.errors import InputError
+from mocl_dist.errors import InputError, prefixed
 from mocl_dist.spec import DataSpec, TaskSpec
 
 NO_CLASS = ("",)  # the one label of a generative task's rows
@@ -49,31 +50,70 @@ class LoadedTask:
         return self.classes or NO_CLASS
 
 
+@dataclass(frozen=True)
+class _Sources:
+    """What is read of a task, or of the whole data set if the task is one part of it."""
+
+    rendering: Rendering
+    splits: dict[str, Split]  # their usable rows
+    sizes: dict[str, int]  # the numbers of all their rows
+    findings: list[str]
+
+
 def load_task(name: str, spec: TaskSpec, data: DataSpec, *, hold_out_test: bool = True) -> LoadedTask:
     """Reads and checks a task. Without `hold_out_test`, one with no test source gets no test rows."""
-    try:
-        return _load(name, spec, data, hold_out_test)
-    except InputError as error:
-        raise InputError(f'task "{name}": {error}') from None
+    with prefixed(f'task "{name}"'):
+        return _load(name, spec, data.of(name), _read(spec, data), hold_out_test)
+
+
+def load_tasks(specs: Mapping[str, TaskSpec], data: DataSpec) -> list[LoadedTask]:
+    """Loads a sweep's tasks. The parts of a data set are read once, and the first reports its findings."""
+    loaded, last = [], None
+    for name, spec in specs.items():
+        whole = spec.whole_name(name), spec.model_copy(update={"part": None})
+        with prefixed(f'task "{name}"'):
+            if whole != last:
+                last, sources = whole, _read(spec, data)
+            loaded.append(_load(name, spec, data.of(name), sources, hold_out_test=True))
+        sources = replace(sources, findings=[])
+    return loaded
 
 
 def label_numbers(table: pa.Table, names: tuple[str, ...]) -> np.ndarray:
     return pc.index_in(table["label"], pa.array(names, TEXT)).to_numpy().astype(np.int64)
 
 
-def _load(name: str, spec: TaskSpec, data: DataSpec, hold_out_test: bool) -> LoadedTask:
+def _read(spec: TaskSpec, data: DataSpec) -> _Sources:
     if spec.answer in spec.text.values():
         raise InputError(
             f'column "{spec.answer}" is the `{spec.answer_field}`, so it cannot be in `text` too'
         )
     kind, rendering = kind_of(spec), Rendering.of(spec, data)
     found = list(likely_slips(spec.template or "", spec.text))
-    sources = read_splits(spec, rendering, found.append)
-    tables = kind.usable_rows(sources, spec, found)
+    read = read_splits(spec, rendering, found.append)
+    tables = kind.usable_rows(read, spec, found)
     if data.overlap == "drop":
         tables = overlap.drop_shared(tables, found)
+    usable = {split: Split(read[split].origin, table) for split, table in tables.items()}
+    if spec.part:
+        found += parts.rows_of_no_part(usable, kind.task_info("", spec, usable["train"]).classes)
+    return _Sources(rendering, usable, {split: len(each.table) for split, each in read.items()}, found)
+
+
+def _part(whole: _Sources, spec: TaskSpec) -> _Sources:
+    classes = kind_of(spec).task_info("", spec, whole.splits["train"]).classes
+    own = parts.rows_of_classes(whole.splits, parts.classes_of_part(classes, spec))
+    return replace(whole, splits=own, sizes={split: len(each.table) for split, each in own.items()})
+
+
+def _load(name: str, spec: TaskSpec, data: DataSpec, read: _Sources, hold_out_test: bool) -> LoadedTask:
+    kind, found = kind_of(spec), list(read.findings)
+    if spec.part:
+        read = _part(read, spec)
+        spec = spec.model_copy(update={"label_words": parts.words_of_part(spec, read.splits["train"])})
+    sources, tables = read.splits, {split: each.table for split, each in read.splits.items()}
     train = tables["train"]
-    info = kind.task_info(name, spec, Split(sources["train"].origin, train))
+    info = kind.task_info(name, spec, sources["train"])
     labels, duplicate_of = label_numbers(train, info.classes or NO_CLASS), _first_duplicates(train["text"])
 
     held_out = np.zeros(len(train), bool)
@@ -100,10 +140,10 @@ def _load(name: str, spec: TaskSpec, data: DataSpec, hold_out_test: bool) -> Loa
         kept = tables | {"train": train.filter(~held_out) if held_out.any() else train, "test": test}
         found += overlap.describe_shared(kept)
         shared_test_rows = overlap.count_shared_test_rows(kept)
-    sizes = {split: len(sources[split].table) if split in sources else 0 for split in ("train", "test")}
+    sizes = {split: read.sizes.get(split, 0) for split in ("train", "test")}
     return LoadedTask(
         info=info,
-        rendering=rendering,
+        rendering=read.rendering,
         commonest_class=info.classes[np.bincount(labels).argmax()] if info.classes else None,
         train=train,
         duplicate_of=duplicate_of,

@@ -10,7 +10,7 @@ from mocl_dist.spec.building import build
 from mocl_dist.spec.checks import require_metric
 from mocl_dist.spec.own_params import OwnParams
 
-UNTESTED = ("test", "test_rows", "test_share", "local")
+SWEEPS_ONLY = ("test", "test_rows", "test_share", "local", "split", "part", "tasks")
 
 
 def sort_settings(
@@ -24,7 +24,7 @@ def sort_settings(
     own = OwnParams(registry, [method], [module])
     read = [name for each in own.read_by(method, module) for name in each.model_fields]
     sections = [read, DataSpec.model_fields, TaskSpec.model_fields]
-    names = [name for section in sections for name in section if name not in UNTESTED]
+    names = [name for section in sections for name in section if name not in SWEEPS_ONLY]
     for name in settings:
         if name not in names:
             raise InputError(f"{name}: unknown setting; {nearest(name, names)}")

@@ -90,6 +90,12 @@ def _data(manifests: Sequence[Manifest]) -> Table:
     notes = [
         f"Training and validation rows are for each seed. {where} {labelled:,} distinct labelled rows were "
         "used, counting validation and the search.",
+        *dict.fromkeys(
+            f"{name} has the classes {', '.join(facts.classes)}."
+            for each in manifests
+            for name, facts in each.tasks.items()
+            if each.spec.tasks[name].part
+        ),
         *dict.fromkeys(f"In {name}: {each}" for (name, _), facts in tasks.items() for each in facts.findings),
     ]
     return Table(

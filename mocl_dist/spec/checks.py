@@ -6,42 +6,47 @@ from typing import Any
 from mocl_dist.registry import Registry
 from mocl_dist.registry.components import Role
 from mocl_dist.spec.building import FieldError, FieldPath, build, require_distinct, require_known
+from mocl_dist.spec.orders import random_orders, require_valid_orders, without_random_orders
 from mocl_dist.spec.overrides import mapping_at, module_of
 from mocl_dist.spec.own_params import OwnParams
 from mocl_dist.spec.params import Settings
 from mocl_dist.spec.resolving import Resolver
 from mocl_dist.spec.schema import SweepSpec
+from mocl_dist.spec.splitting import with_parts
 from mocl_dist.spec.tasks import TaskSpec
 
 
 def validate(fields: dict[str, Any], for_module: Mapping[str, dict[str, Any]] | None = None) -> SweepSpec:
     """Builds and checks a sweep. `for_module[kind]` replaces sections for tasks with that kind of module."""
     bound = for_module or {}
-    spec = build(SweepSpec, fields | bound.get(module_of(fields), {}))
+    fields, drawn = without_random_orders(fields)
+    spec = with_parts(build(SweepSpec, fields | bound.get(module_of(fields), {})))
     if spec.name.casefold() == "stages":
         raise FieldError(("name",), '"stages" is the folder of the store; choose another name')
-    orders = spec.orders or [list(spec.tasks)]
-    for number, order in enumerate(orders):
-        require_distinct(order, ("orders", number))
-        for task in order:
-            require_known(task, spec.tasks, ("orders", number), f'unknown task "{task}"')
-    require_distinct([" > ".join(order) for order in orders], ("orders",))
+    learnable = list(spec.tasks)
+    orders = random_orders(learnable, drawn) if drawn else spec.orders or [learnable]
+    require_valid_orders(orders, spec.tasks)
     for name in ("seeds", "methods", "routers"):
         require_distinct(getattr(spec, name), (name,))
     used = {name: task for name, task in spec.tasks.items() if any(name in order for order in orders)}
+    for name in spec.data.tasks:
+        require_known(name, spec.tasks, ("data", "tasks", name), "unknown task")
+    sizes = {name: each for name, each in spec.data.tasks.items() if name in used}
+    data = spec.data.model_copy(update={"tasks": sizes})
 
     registry = Registry.of(spec.plugins)
     for kind in bound:
         require_known(kind, registry.names("module"), ("for_module", kind), "unknown kind of module")
     kinds = _checked_names(spec, registry)
-    by_kind = {kind: build(SweepSpec, fields | bound.get(kind, {})) for kind in kinds[1:]}
+    by_kind = {kind: with_parts(build(SweepSpec, fields | bound.get(kind, {}))) for kind in kinds[1:]}
     own = OwnParams(registry, spec.methods, kinds)
     resolver = Resolver(spec, by_kind, list(used), own)
     params, search = resolver.params(), resolver.search(orders[0])
     for kind in bound.keys() - kinds:  # otherwise a misspelling shows only once that kind is used
         for name in mapping_at(bound[kind], "params").keys() - {"tasks", "methods"}:
             own.require_declared(name, ("for_module", kind, "params"))
-    return spec.model_copy(update={"orders": orders, "tasks": used, "params": params, "search": search})
+    resolved = {"orders": orders, "tasks": used, "data": data, "params": params, "search": search}
+    return spec.model_copy(update=resolved)
 
 
 def _checked_names(spec: SweepSpec, registry: Registry) -> list[str]:
@@ -56,7 +61,7 @@ def _checked_names(spec: SweepSpec, registry: Registry) -> list[str]:
     for place, router in enumerate(spec.routers):
         require("router", router, "routers", place)
     for name, task in spec.tasks.items():
-        require_metric(task, registry, ("tasks", name, "metric"))
+        require_metric(task, registry, ("tasks", task.whole_name(name), "metric"))
     settings: dict[tuple[str, ...], Settings] = {(): {"module": spec.params.module}}
     settings |= {("tasks", task): each for task, each in spec.params.tasks.items()}
     for method, tasks in spec.params.methods.items():

@@ -175,10 +175,14 @@ def _warn_of_surprises(spec: SweepSpec, layers: list[Layer]) -> None:
                     _warn_of_shadows(name, "params.tasks", spec.params.tasks)
                     for method, settings in spec.params.methods.items():
                         _warn_of_shadows(name, f"params.methods.{method}", settings)
+            for name in mapping_at(layer.fields, "data"):
+                sizes = {task: each.stated() for task, each in spec.data.tasks.items()}
+                _warn_of_shadows(name, "data.tasks", sizes)
+    used = {*spec.tasks, *(task.whole_name(name) for name, task in spec.tasks.items())}
     last_orders = max((n for n, layer in enumerate(layers) if "orders" in layer.fields), default=0)
     for layer in layers[last_orders:]:
         for task, fields in mapping_at(layer.fields, "tasks").items():
-            if fields is not None and task not in spec.tasks:
+            if fields is not None and task not in used:
                 log.warning('%s: task "%s" is in no order, so it is left out', layer.source, task)
 
 
@@ -209,8 +213,9 @@ def _warn_of_another_kinds_rate(spec: SweepSpec, stack: Stack) -> None:
 
 def _warn_of_shadows(name: str, section: str, by_task: dict[str, Settings]) -> None:
     if tasks := ", ".join(task for task, settings in by_task.items() if name in settings):
+        shared = f"{section.partition('.')[0]}.{name}"
         log.warning(
-            "params.%s does not reach %s, set under %s; add %s=null for all", name, tasks, section, section
+            "%s does not reach %s, set under %s; add %s=null for all", shared, tasks, section, section
         )
 
 
@@ -227,17 +232,18 @@ def _with_absolute_paths(spec: SweepSpec, stack: Stack, data_dir: Path | None) -
 
     tasks = {}
     for name, task in spec.tasks.items():
+        stated = name if name in stack.fields["tasks"] else task.whole_name(name)
         source: Source = task.local if data_dir is not None and task.local else task
         update: dict[str, Any] = {field: getattr(source, field) for field in Source.model_fields} | {
             "local": None
         }
         if source.hub is None and source.train is None:
             way_out = "give --data-dir" if task.local else "give a file, or `hub`"
-            where = f"{stack.origin('tasks', name).source}: tasks.{name}.train"
+            where = f"{stack.origin('tasks', stated).source}: tasks.{stated}.train"
             raise InputError(f"{where}: no data; {way_out}. {task.download or ''}".strip())
         for split in SPLITS:
             if source.hub is None and isinstance(update[split], str | dict):
-                folders = [stack.origin("tasks", name, split).folder]
+                folders = [stack.origin("tasks", stated, split).folder]
                 # --data-dir does not replace the files that ship with a preset.
                 if data_dir is not None and (task.local or folders != [PRESETS]):
                     folders.insert(0, data_dir)

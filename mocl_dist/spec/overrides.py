@@ -56,12 +56,20 @@ def lay_over(base: dict[str, Any], layer: dict[str, Any]) -> dict[str, Any]:
         if name not in mapping_at(base, "tasks"):
             continue
         if change is None:
-            for section in (mapping_at(merged, "params"), mapping_at(merged, "search", "space")):
-                for settings in (section.get("tasks"), *mapping_at(section, "methods").values()):
-                    mapping_at(settings).pop(name, None)
+            _drop_settings(merged, name, was_split="split" in mapping_at(base, "tasks", name))
         elif isinstance(change, dict):
             _follow_source(merged["tasks"][name], change)
     return merged
+
+
+def _drop_settings(fields: dict[str, Any], task: str, was_split: bool) -> None:
+    """Deletes the parameters, search space and sizes of a deleted task, and those of its parts."""
+    names = re.compile(re.escape(task) + (r"(_\d+)?" if was_split else ""))
+    for path in (("params",), ("search", "space"), ("data",)):
+        section = mapping_at(fields, *path)
+        for by_task in map(mapping_at, (section.get("tasks"), *mapping_at(section, "methods").values())):
+            for name in list(filter(names.fullmatch, by_task)):
+                del by_task[name]
 
 
 def mapping_at(value: Any, *path: str) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from mocl_dist.spec.data import TaskSizes
 from mocl_dist.spec.loading import preset_names, read_preset
 from mocl_dist.spec.schema import Published, SweepSpec
 from mocl_dist.spec.tasks import TaskSpec
@@ -40,8 +41,14 @@ def _changes(ours: Mapping[str, Any], theirs: Mapping[str, Any], section: str) -
 def _settings(spec: SweepSpec, preset: SweepSpec) -> Iterator[str]:
     unstated = {"revision", "precision"}  # the publications give neither
     for section in ("backbone", "data", "compose"):
-        ours, theirs = (getattr(each, section).model_dump(exclude=unstated) for each in (spec, preset))
+        ours, theirs = (
+            getattr(each, section).model_dump(exclude={*unstated, "tasks"}) for each in (spec, preset)
+        )
         yield from _changes(ours, theirs, f"{section}.")
+    for task in filter(preset.tasks.__contains__, spec.tasks):
+        own = [each.data.tasks.get(task, TaskSizes()).stated() for each in (spec, preset)]
+        ours, theirs = (each.data.of(task).model_dump(include={*own[0], *own[1]}) for each in (spec, preset))
+        yield from _changes(ours, theirs, f"data.tasks.{task}.")
     if spec.scoring != preset.scoring:
         yield f"scoring is {spec.scoring}, not {preset.scoring}"
     if len(spec.seeds) != len(preset.seeds):
@@ -69,7 +76,7 @@ def _changed_fields(task: TaskSpec, theirs: TaskSpec) -> list[str]:
     changed = [name for name in layout if all(getattr(task, name) != getattr(each, name) for each in sources)]
     if task.hub not in (None, theirs.hub) or (task.hub and task.hub_config != theirs.hub_config):
         changed.append("hub data")
-    own = ("template", "truncate", "label_words", "metric", "answer_pattern")
+    own = ("split", "template", "truncate", "label_words", "metric", "max_new_tokens", "answer_pattern")
     return changed + [name for name in own if getattr(task, name) != getattr(theirs, name)]
 
 
@@ -87,12 +94,12 @@ def _params(spec: SweepSpec, preset: SweepSpec) -> Iterator[str]:
 
 def _sizes(spec: SweepSpec, published: Published, rows: Mapping[str, Mapping[str, int]]) -> Iterator[str]:
     """Describes sources whose sizes differ from the published ones. A larger one is fine under a cap."""
-    data = spec.data
-    is_capped = {"train": data.train_rows or data.train_per_class, "test": data.test_rows}
     nouns = {"train": "training rows", "test": "test rows"}
     if (size := published.total_rows) and (total := sum(each["all"] for each in rows.values())) != size:
         yield f"the tasks have {total:,} rows, not {size:,}"
     for task, sizes in published.rows.items():
+        data = spec.data.of(task)
+        is_capped = {"train": data.train_rows or data.train_per_class, "test": data.test_rows}
         for split, size in sizes.items() if task in rows else ():
             count = rows[task][split]
             if count < size or (count > size and not is_capped[split]):

@@ -5,10 +5,11 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, field_validator
 
 from mocl_dist.spec.backbone import BackboneSpec
+from mocl_dist.spec.data import DataSpec
 from mocl_dist.spec.params import Compose, ParamsSpec
 from mocl_dist.spec.search import SearchSpec
 from mocl_dist.spec.section import OneOrMore, Section, Seed
-from mocl_dist.spec.tasks import DataSpec, TaskSpec
+from mocl_dist.spec.tasks import MAX_TASKS, TaskSpec
 from mocl_dist.spec.workers import MemorySpec, WorkersSpec
 
 
@@ -69,7 +70,7 @@ class SweepSpec(Section):
         default=WorkersSpec(), description="The devices, retries and checkpoints. See [workers](#workers)."
     )
     tasks: dict[str, TaskSpec] = Field(
-        min_length=1, max_length=1000, description="The tasks by name. See [tasks](#tasks)."
+        min_length=1, max_length=MAX_TASKS, description="The tasks by name. See [tasks](#tasks)."
     )
     data: DataSpec = Field(
         default=DataSpec(),
@@ -78,7 +79,8 @@ class SweepSpec(Section):
     orders: list[Annotated[list[str], Field(min_length=1)]] = Field(
         default=[],
         description="The orders in which the tasks are learnt, each a list of task names. A flat list is "
-        "one order. By default, the tasks are learnt as they are listed.",
+        "one order, and `{random: 5}` [draws five](#random-orders). By default, the tasks are learnt as "
+        "they are listed.",
     )
     seeds: Annotated[list[Seed], OneOrMore] = Field(
         default=[0],

@@ -1,8 +1,8 @@
-"""The `tasks` and `data` sections of a sweep file."""
+"""The `tasks` section of a sweep file."""
 
 import re
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import (
     Field,
@@ -15,7 +15,7 @@ from pydantic_core import core_schema
 
 from mocl_dist.spec.section import Section
 
-Share = Annotated[float, Field(gt=0, lt=1)]
+MAX_TASKS = 1000
 Truncate = Literal["end", "start", "middle"]
 SPLITS = ("train", "validation", "test")
 _TABLES = {("pandas", "DataFrame"), ("pyarrow", "Table"), ("pyarrow", "RecordBatch"), ("datasets", "Dataset")}
@@ -110,7 +110,9 @@ class Source(Section):
         "the classes. By default, the classes are the file's values in sorted order.",
     )
     where: dict[str, str | list[str]] = Field(
-        default={}, description="Keeps only the rows that match `{column: value}` or `{column: [values]}`."
+        default={},
+        description="[Keeps only the rows](data.md#choosing-rows) that match `{column: value}` or "
+        "`{column: [values]}`.",
     )
 
     @property
@@ -147,6 +149,17 @@ class TaskSpec(Source):
     )
     download: str | None = Field(
         default=None, description="Instructions for getting the files, which are shown when they are missing."
+    )
+    split: int | None = Field(
+        default=None,
+        ge=1,
+        le=MAX_TASKS,
+        description="[Divides the classes](data.md#one-data-set-as-several-tasks) among this many tasks, "
+        "called `NAME_1`, `NAME_2` and so on.",
+    )
+    part: PositiveInt | None = Field(
+        default=None,
+        description="With `split`, makes only this one of those tasks, which keeps the name that you gave.",
     )
     template: str | None = Field(
         default=None,
@@ -208,45 +221,18 @@ class TaskSpec(Source):
             raise ValueError("`answer_pattern` is for tasks with a `target`; delete it")
         return self
 
+    @model_validator(mode="after")
+    def _require_parts(self) -> Self:
+        if self.split and any(each and each.target for each in (self, self.local)):
+            raise ValueError("`split` divides classes, and a task with a `target` has none; delete it")
+        if self.part and self.part > (self.split or 0):
+            raise ValueError(f"`part: {self.part}` needs a `split` into at least that many tasks")
+        return self
 
-class DataSpec(Section):
-    """The `data` section. Its sizes are upper limits, and without one every row is used."""
+    def whole_name(self, name: str) -> str:
+        """The name of the task whose `split` made this one, given this one's `name`."""
+        return name.removesuffix(part_name("", self.part)) if self.part else name
 
-    train_per_class: PositiveInt | None = Field(
-        default=None, description="The maximum number of training rows of each class."
-    )
-    train_rows: PositiveInt | None = Field(
-        default=None,
-        description="The maximum number of training rows in all. They are drawn in proportion to the "
-        "classes.",
-    )
-    validation_per_class: PositiveInt | None = Field(
-        default=None, description="The maximum number of validation rows of each class."
-    )
-    test_rows: PositiveInt | None = Field(default=None, description="The maximum number of test rows in all.")
-    validation_share: float = Field(
-        default=0.1,
-        ge=0,
-        lt=1,
-        description="The share of the training file that is held out for validation, if there is neither "
-        "a validation file nor `validation_per_class`. It may be 0 with `params.keep: last` and no search.",
-    )
-    test_share: Share = Field(
-        default=0.2,
-        description="The share of the training file that is held out for testing, if there is no test file.",
-    )
-    overlap: Literal["drop", "keep"] = Field(
-        default="drop",
-        description="With `drop`, a text that is among the test rows is left out of training and "
-        "validation, and a validation text is left out of training. With `keep`, the splits "
-        "stay as they are, as when you repeat a paper, and the report counts the shared rows.",
-    )
-    field_names: bool = Field(
-        default=True,
-        description="Whether a prompt names its fields, as in `title: ... content: ...`, or has only "
-        "their values.",
-    )
-    chat_template: bool = Field(
-        default=False,
-        description="Whether a decoder-only model gets each row as a user's turn in its own chat format.",
-    )
+
+def part_name(whole: str, part: int) -> str:
+    return f"{whole}_{part}"

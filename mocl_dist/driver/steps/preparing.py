@@ -14,11 +14,12 @@ from mocl_dist.backbones.sources.identity import (
     require_room,
     weight_bytes,
 )
+from mocl_dist.data.checks import quoted
 from mocl_dist.data.kinds import kind_of
 from mocl_dist.data.prepare import PreparedTask, prepare_task
 from mocl_dist.data.rows import Rows, SplitId
 from mocl_dist.data.showing import LEGEND, show_rows
-from mocl_dist.data.tasks import load_task
+from mocl_dist.data.tasks import load_tasks
 from mocl_dist.errors import InputError
 from mocl_dist.learning.attainable import check_attainable
 from mocl_dist.pool.context import SharedFile, WorkerContext, open_job_runner
@@ -120,6 +121,8 @@ class Prepared:
         seed = self.spec.seeds[0]
         for name, task in self.tasks.items():
             kind = kind_of(task.info).summary(task.info)
+            if self.spec.tasks[name].part:
+                kind += f" ({quoted(task.info.classes)})"
             yield (
                 f"{name}: {kind}; {len(task.train[seed])} training, {len(task.validation[seed])} validation "
                 f"and {len(task.test)} test rows"
@@ -161,7 +164,7 @@ def prepare(spec: SweepSpec, search: bool) -> Prepared:
         spec = spec.model_copy(update={"search": None})
     if spec.engine == "deepspeed" and not importlib.util.find_spec("deepspeed"):
         raise InputError("engine: DeepSpeed is not installed (it is on Linux only); add engine=torch")
-    loaded = [load_task(name, task, spec.data) for name, task in spec.tasks.items()]
+    loaded = load_tasks(spec.tasks, spec.data)
     model = identify(spec.backbone, bf16_device=False)
     if spec.scoring == "generate" and not model.generates:
         raise InputError(f'scoring: "generate" needs a decoder, and {model.model} has none; use "rank"')
