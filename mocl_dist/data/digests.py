@@ -33,9 +33,9 @@ def row_digests(
 
 def _targets(rows: Rows, prompter: PromptTokenizer) -> Iterator[str]:
     for references, ids in zip(rows.references or (), rows.targets or (), strict=True):
-        yield json.dumps(
-            references if prompter.is_plain_answer(references[0]) else [references, ids.tolist()]
-        )
+        answer = references if prompter.is_plain_answer(references[0]) else [references, ids.tolist()]
+        # The tokens do not show the truncated part of a source, which the metric still reads.
+        yield json.dumps(answer if references.source is None else {"answer": answer, "of": references.source})
 
 
 def _values(table: pa.Table, column: str) -> Iterator[Any]:

@@ -13,10 +13,11 @@ from mocl_dist.data import checks, splits, token_checks
 from mocl_dist.data.digests import row_digests
 from mocl_dist.data.kinds import kind_of
 from mocl_dist.data.prompts import PromptTokenizer
-from mocl_dist.data.rendering import Rendering
-from mocl_dist.data.rows import Rows, TaskInfo
+from mocl_dist.data.rendering import Rendering, field_texts
+from mocl_dist.data.rows import References, Rows, TaskInfo
 from mocl_dist.data.tasks import LoadedTask, label_numbers
 from mocl_dist.errors import InputError, counted, prefixed
+from mocl_dist.registry import Registry
 from mocl_dist.spec import DataSpec
 
 
@@ -57,10 +58,15 @@ def prepare_task(
     tokenizer: Any,
     max_length: int,
     family: str,
+    registry: Registry | None = None,
 ) -> PreparedTask:
-    """Splits and tokenizes a task. `seeds` maps each seed to a cap on validation rows per class, or None."""
+    """Splits and tokenizes a task. `seeds` maps each seed to a cap on validation rows per class, or None.
+
+    `registry` is needed if the task's metric is a plugin's.
+    """
+    keeps_sources = (registry or Registry()).metric(task.info.metric).reads_source
     with prefixed(f'task "{task.name}"'):
-        return _prepare(task, data.of(task.name), seeds, tokenizer, max_length, family)
+        return _prepare(task, data.of(task.name), seeds, tokenizer, max_length, family, keeps_sources)
 
 
 def _prepare(
@@ -70,6 +76,7 @@ def _prepare(
     tokenizer: Any,
     max_length: int,
     family: str,
+    keeps_sources: bool,
 ) -> PreparedTask:
     rows_end_lines = pc.mean(pc.not_equal(task.train["ending"], "")).as_py() > 0.5
     prompter = PromptTokenizer(task.rendering, tokenizer, max_length, family, rows_end_lines)
@@ -93,6 +100,8 @@ def _prepare(
     found += token_checks.identical_texts(used, tokens)
     unlabelled = Rows(tokens, np.zeros(len(used), np.int64), (), "")
     whole = kind.with_targets(info, unlabelled, used, prompter, found)
+    if keeps_sources and whole.references:
+        whole = replace(whole, references=tuple(map(References, whole.references, field_texts(used))))
     digests = row_digests(used, prompts, whole, prompter, family)
 
     def rows(positions: np.ndarray) -> Rows:

@@ -109,6 +109,14 @@ def field_spans(rows: pa.Table | pa.RecordBatch) -> list[list[tuple[int, int]]]:
     return [list(zip(edges[::2], edges[1::2], strict=True)) for edges in rows["spans"].to_pylist()]
 
 
+def field_texts(rows: pa.Table) -> list[str]:
+    """Each row's non-empty fields, joined by spaces, without their names or the template's own text."""
+    return [
+        " ".join(text[start:end] for start, end in spans if end > start)
+        for text, spans in zip(rows["text"].to_pylist(), field_spans(rows), strict=True)
+    ]
+
+
 def inputs_reveal_task(renderings: Iterable[Rendering]) -> bool:
     """Whether a router could tell tasks apart by their templates or field names alone."""
     shapes = {each.template or (tuple(each.fields) if each.field_names else ()) for each in renderings}

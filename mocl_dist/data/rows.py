@@ -1,5 +1,6 @@
 """What training and scoring see of a task."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -30,6 +31,18 @@ class TaskInfo:
         return max([self.max_new_tokens, *map(len, self.label_tokens)])
 
 
+class References(tuple[str, ...]):
+    """A row's reference texts. If the task's metric reads it, `source` is the text that they answer."""
+
+    source: str | None = None
+
+    def __new__(cls, texts: Iterable[str], source: str | None = None) -> Self:
+        references = super().__new__(cls, texts)
+        if source is not None:  # setting it would give every row of a large task a dict of its own
+            references.source = source
+        return references
+
+
 @dataclass(frozen=True)
 class Rows:
     tokens: Tokens
@@ -38,7 +51,7 @@ class Rows:
     digest: str  # a hash of the rendered texts and label names, in order
     # Only a generative task's rows have the fields below. They are all of one class, named "".
     targets: Tokens | None = None  # each row's first reference, with the end token
-    references: tuple[tuple[str, ...], ...] | None = None
+    references: tuple[References, ...] | None = None
 
     def __len__(self) -> int:
         return len(self.labels)

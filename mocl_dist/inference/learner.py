@@ -183,7 +183,9 @@ class Learner:
             raise InputError(f"target: {self._model.model} is an encoder, and cannot generate text")
         loaded = load_task(task, source, data, hold_out_test=False)
         seed, family = last.config.seed, self._model.family
-        ready = prepare_task(loaded, data, {seed: None}, self._tokenizer, self._model.max_length, family)
+        ready = prepare_task(
+            loaded, data, {seed: None}, self._tokenizer, self._model.max_length, family, registry
+        )
         if params.keep == "best":
             ready.require_validation_rows()
         require_modules(self._model, [params])

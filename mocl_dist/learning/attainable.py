@@ -33,7 +33,6 @@ class Miss:
     cause: int  # an index into CAUSES
     target: str
     answer: str  # what the target becomes through that cause
-    best_score: float
 
 
 def check_attainable(registry: Registry, task: PreparedTask) -> Iterator[str]:
@@ -50,9 +49,11 @@ def check_attainable(registry: Registry, task: PreparedTask) -> Iterator[str]:
     scored, rows = next(iter(splits.items()))  # `learn` has no test rows
     scorer = Scorer(registry, task.info, rows)
     if scorer.row_scores(rows.label_names()[:1], np.array([0])) is not None:
-        misses = {name: _misses(registry, task, each) for name, each in splits.items()}
-        yield from _describe(task, splits, misses)
-        best = 1 - sum(1 - miss.best_score for miss in misses[scored]) / len(rows)
+        found = {name: _misses(registry, task, each) for name, each in splits.items()}
+        yield from _describe(task, splits, {name: misses for name, (misses, _) in found.items()})
+        lost, best = found[scored]
+        if not lost:
+            return
     else:  # the metric is not a mean over rows
         best = scorer.score(np.array([forms[-1] for forms in _forms(task, list(rows.label_names()))], object))
     if best < 1 - ROUNDING:
@@ -71,8 +72,8 @@ def _forms(task: PreparedTask, targets: list[str]) -> list[tuple[str, str, str]]
     return forms
 
 
-def _misses(registry: Registry, task: PreparedTask, rows: Rows) -> list[Miss]:
-    """Finds the rows for which no reference can get a full score."""
+def _misses(registry: Registry, task: PreparedTask, rows: Rows) -> tuple[list[Miss], float]:
+    """Finds the rows for which no reference can get a full score, and the best mean score of all the rows."""
     scorer, references = Scorer(registry, task.info, rows), rows.references or ()
     row_of = np.repeat(np.arange(len(rows)), list(map(len, references)))
     forms = np.array(_forms(task, [target for each in references for target in each]), object)
@@ -86,12 +87,13 @@ def _misses(registry: Registry, task: PreparedTask, rows: Rows) -> list[Miss]:
         return best
 
     final = best_scores(-1, np.arange(len(rows)))
-    wrong = np.flatnonzero(final < 1 - ROUNDING)
-    is_lost = np.stack([best_scores(0, wrong), best_scores(1, wrong), final]) < 1 - ROUNDING
+    # A metric that also compares with the source, as SARI does, seldom gives even a reference 1.
+    full = best_scores(0, np.arange(len(rows))) if registry.metric(task.info.metric).reads_source else 1
+    wrong = np.flatnonzero(final < full - ROUNDING)
+    is_lost = np.stack([best_scores(0, wrong), best_scores(1, wrong), final]) < full - ROUNDING
     causes, first_forms = is_lost.argmax(axis=0), forms[np.searchsorted(row_of, np.arange(len(rows)))]
-    return [
-        Miss(causes[row], first_forms[row, 0], first_forms[row, causes[row]], final[row]) for row in wrong
-    ]
+    misses = [Miss(causes[row], first_forms[row, 0], first_forms[row, causes[row]]) for row in wrong]
+    return misses, float(final.mean())
 
 
 def _describe(task: PreparedTask, splits: dict[str, Rows], misses: dict[str, list[Miss]]) -> Iterator[str]:

@@ -1,13 +1,15 @@
 """Scores from 0 to 1, over arrays of labels and predictions."""
 
 from abc import ABC, abstractmethod
+from difflib import SequenceMatcher
 from functools import cache, lru_cache
 from types import SimpleNamespace
 from typing import Any, ClassVar
 
 import numpy as np
 
-from mocl_dist.learning.normalizing import exact_words, rouge_words
+from mocl_dist.learning.normalizing import exact_words, plain_code, rouge_words
+from mocl_dist.learning.sari import sari
 from mocl_dist.registry import Component, register
 
 
@@ -18,10 +20,13 @@ class Metric(Component, ABC):
 
     Attributes:
         generative: Whether it scores generated text. Each label is then a tuple of reference texts.
+        reads_source: Whether a generative metric also needs the text that the model was given. Each label
+            then has the attribute `source`, with the row's fields before truncation, joined by spaces.
     """
 
     role = "metric"
     generative: ClassVar[bool] = False
+    reads_source: ClassVar[bool] = False
 
     @abstractmethod
     def score(self, labels: np.ndarray, predictions: np.ndarray) -> float:
@@ -138,6 +143,28 @@ class ExactMatch(TextMetric):
 
     def compare(self, reference: str, prediction: str) -> float:
         return float(exact_words(reference) == exact_words(prediction))
+
+
+@register("edit_similarity")
+class EditSimilarity(TextMetric):
+    """The share of characters that match, in whole percent, as CodeXGLUE and TRACE score a line of code."""
+
+    def compare(self, reference: str, prediction: str) -> float:
+        if not prediction:
+            return 0.0
+        return round(100 * SequenceMatcher(None, plain_code(prediction), plain_code(reference)).ratio()) / 100
+
+
+@register("sari")
+class Sari(RowMetric):
+    """How well a simplification keeps, deletes and adds words, judged by all of its references together."""
+
+    generative = True
+    reads_source = True
+
+    def row_scores(self, labels: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+        pairs = zip(labels, predictions, strict=True)
+        return np.array([sari(references.source, text, tuple(references)) for references, text in pairs])
 
 
 @lru_cache(2**14)  # `upper_bound` asks again for every row that is already scored

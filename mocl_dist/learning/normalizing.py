@@ -58,6 +58,12 @@ def rouge_words(text: str) -> list[str]:
     return [_stem(word) if word.isascii() else word for word in _WORD.findall(_folded(text))]
 
 
+def plain_code(text: str) -> str:
+    """Replaces the placeholders that CodeXGLUE writes for literals, such as <NUM_LIT> and <STR_LIT:name>."""
+    text = text.replace("<NUM_LIT>", "0").replace("<STR_LIT>", "").replace("<CHAR_LIT>", "")
+    return regex.sub(r"(?s)<(?:NUM|STR|CHAR)_LIT:(.*?)>", r"\1", text)
+
+
 def _folded(text: str) -> str:
     """Normalizes case, full-width characters and the encoding of accents."""
     text = text.translate(FULL_WIDTH_TO_ASCII).casefold()

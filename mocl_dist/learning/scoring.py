@@ -42,9 +42,12 @@ class Scorer:
 
         `home` marks the rows that were routed to their own task. The strict score counts all others as wrong.
         """
+        scores = self.row_scores(predictions)
+        # Blanking an answer is the last resort, since a metric such as SARI gives points to an empty one.
+        strict = self.score(np.where(home, predictions, "")) if scores is None else (scores * home).mean()
         return {
             self._task.metric: self.score(predictions),
-            "strict": self.score(np.where(home, predictions, "")),
+            "strict": float(strict),
             "routing": float(home.mean()),
         }
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _METHODS = ("mocl", "per_task", "sequential", "progprompt", "epi")
 _BASELINES = ("inc_lora", "olora", "inflora", "ewc", "replay", "multitask")
-_METRICS = ("accuracy", "weighted_f1", "macro_f1", "rouge_l", "exact_match")
+_METRICS = ("accuracy", "weighted_f1", "macro_f1", "rouge_l", "exact_match", "edit_similarity", "sari")
 BUILT_IN: dict[Role, dict[str, str]] = {  # {name: the module that holds it}
     "method": {name: f"learning.methods.{name}" for name in _METHODS}
     | {name: f"baselines.{name}" for name in _BASELINES},

@@ -13,6 +13,8 @@ METRIC_NAMES = {
     "macro_f1": "macro F1",
     "rouge_l": "ROUGE-L",
     "exact_match": "exact match",
+    "edit_similarity": "edit similarity",
+    "sari": "SARI",
     "mixed": "each task's own metric",
 }
 BARS_NOTE = "Bars are 95% intervals over seeds and test rows."

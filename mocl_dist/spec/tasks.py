@@ -179,8 +179,8 @@ class TaskSpec(Source):
     metric: str = Field(
         default="accuracy",
         description="`accuracy`, `weighted_f1` or `macro_f1`. F1 is averaged over the classes of the rows "
-        "that are scored. A generative task takes `rouge_l`, which is then the default, or "
-        "`exact_match`.",
+        "that are scored. A generative task takes `rouge_l`, which is then the default, "
+        "`exact_match`, `edit_similarity` or `sari`.",
     )
     max_new_tokens: PositiveInt = Field(
         default=50,

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from rouge_score.rouge_scorer import RougeScorer
 from rouge_score.tokenizers import DefaultTokenizer
 
-from mocl_dist.data.rows import Rows, TaskInfo
+from mocl_dist.data.rows import References, Rows, TaskInfo
 from mocl_dist.data.tokens import Tokens
 from mocl_dist.errors import InputError
 from mocl_dist.learning.metrics import Accuracy
@@ -140,7 +140,7 @@ def test_rouge_l_equals_rouge_score_on_any_english(reference, prediction):
 def test_answer_pattern_takes_the_answer_out_of_the_output_and_the_reference(
     pattern, reference, prediction, score
 ):
-    rows = Rows(Tokens.of([[1]] * 2), np.zeros(2, int), ("",), "", references=((reference,),) * 2)
+    rows = Rows(Tokens.of([[1]] * 2), np.zeros(2, int), ("",), "", references=(References([reference]),) * 2)
     scorer = Scorer(Registry(), TaskInfo("sums", (), (), (), "exact_match", 9, pattern), rows)
     assert scorer.score(texts(prediction, prediction)) == score
     assert scorer.upper_bound(texts(prediction, None), np.array([True, False])) == (score + 1) / 2

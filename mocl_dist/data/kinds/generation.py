@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from mocl_dist.data import token_checks
 from mocl_dist.data.kinds.base import Answers, Model, TaskKind, without_empty
 from mocl_dist.data.prompts import CHUNK_ROWS, PromptTokenizer
-from mocl_dist.data.rows import Rows, TaskInfo
+from mocl_dist.data.rows import References, Rows, TaskInfo
 from mocl_dist.data.sources import Split
 from mocl_dist.data.tokens import Tokens
 from mocl_dist.data.truncation import MAX_CHARACTERS_A_TOKEN
@@ -74,7 +74,7 @@ class Generation(TaskKind):
         self, task: TaskInfo, rows: Rows, table: pa.Table, prompter: PromptTokenizer, found: list[str]
     ) -> Rows:
         """Adds the references, and tokenizes each row's first reference as its training target."""
-        references, limit = tuple(map(tuple, table["references"].to_pylist())), task.max_new_tokens
+        references, limit = tuple(map(References, table["references"].to_pylist())), task.max_new_tokens
         parts, cut = [], 0
         for start in range(0, len(references), CHUNK_ROWS):
             texts = [
@@ -105,7 +105,10 @@ class Generation(TaskKind):
 
     def right_answers(self, task: TaskInfo, rows: Rows) -> np.ndarray:
         assert rows.references is not None
-        answers = (tuple(find_answer(each, task.answer_pattern) for each in row) for row in rows.references)
+        answers = (
+            References((find_answer(each, task.answer_pattern) for each in row), row.source)
+            for row in rows.references
+        )
         return np.fromiter(answers, object, len(rows))
 
     def given_answers(self, task: TaskInfo, predictions: np.ndarray) -> np.ndarray:

@@ -175,7 +175,7 @@ def prepare(spec: SweepSpec, search: bool) -> Prepared:
         seeds |= dict.fromkeys(spec.search.seeds, spec.search.validation_per_class)
     tasks, registry = {}, Registry.of(spec.plugins)
     for task in loaded:
-        ready = prepare_task(task, spec.data, seeds, tokenizer, model.max_length, model.family)
+        ready = prepare_task(task, spec.data, seeds, tokenizer, model.max_length, model.family, registry)
         if spec.search or any(spec.params.of(task.name, method).keep == "best" for method in spec.methods):
             ready.require_validation_rows()
         require_room(model, ready.info.longest_answer)
