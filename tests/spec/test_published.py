@@ -38,6 +38,21 @@ def test_presets_hold_the_published_settings(preset, length, prefix, rates, orde
     assert all(len(figure.orders) in (0, orders) for figure in spec.published.figures)
 
 
+@pytest.mark.parametrize(
+    ("preset", "keep", "clip_norm"),
+    [
+        *((preset, "best", None) for preset in (*PAPER, "long15_t5", "mtl5_llama", "superni_t5")),
+        ("olora_t5", "last", None),
+    ],
+)
+def test_every_method_of_a_preset_steps_as_the_paper_does(preset, keep, clip_norm):
+    spec = read_preset(preset)
+    params = [spec.params.of(task, method) for task in spec.tasks for method in spec.methods]
+    assert {
+        (each.keep, each.clip_norm, each.schedule, each.warmup, each.weight_decay) for each in params
+    } == {(keep, clip_norm, "constant", 0, 0)}
+
+
 @pytest.mark.parametrize("preset", [*PAPER, "long15_t5"])
 def test_how_a_sweep_is_run_is_no_difference(preset, tmp_path):
     overrides = [
@@ -56,6 +71,9 @@ def test_how_a_sweep_is_run_is_no_difference(preset, tmp_path):
     [
         ("backbone.model=tiny", ["backbone.model is tiny, not google-t5/t5-large"]),
         ("data.test_rows=null", ["data.test_rows is unset, not 7600"]),
+        ("data.tasks.yahoo.test_rows=all", ["data.tasks.yahoo.test_rows is unset, not 7600"]),
+        ("data.tasks.yahoo.test_rows=7600", []),
+        ("params.clip_norm=1", ["clip_norm is 1.0, not unset"]),
         ("compose.weights=cosine", ["compose.weights is cosine, not softmax"]),
         ("scoring=generate", ["scoring is generate, not rank"]),
         ("seeds=0", ["1 seed, not 3"]),
