@@ -8,10 +8,13 @@ INSTALL := pip install -q -c constraints.txt $(MOCL_DIST_TORCH_INDEX:%=--extra-i
 # Starts a recipe that has a folder outside the checkout, $$scratch, until it ends.
 IN_SCRATCH := set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT
 
-.PHONY: demo test test-slow test-all test-pretrained test-slurm test-kubernetes test-wheel test-lowest lint docs
+.PHONY: demo check-gpu test test-slow test-all test-pretrained test-slurm test-kubernetes test-wheel test-lowest lint docs
 
 demo: .venv/installed
 	$(BIN)/mocl-dist sweep demo
+
+check-gpu: .venv/installed-dev
+	$(BIN)/python -m benchmarks.check_gpu
 
 test: .venv/installed-dev
 	OMP_NUM_THREADS=1 $(PYTEST) $(QUICK)

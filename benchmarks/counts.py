@@ -11,7 +11,6 @@ from benchmarks.tables import header, row
 from benchmarks.traffic import Traffic
 from benchmarks.workload import BATCH_SIZE, LABELS, MODULES, PREFIX_LENGTH, random_t5
 from mocl_dist.backbones.base import Readout
-from mocl_dist.backbones.execution.graphs import CAPACITY
 from mocl_dist.backbones.networks.batching import IGNORED, Batch, answers_of
 from mocl_dist.backbones.networks.t5 import T5
 from mocl_dist.data.prepare import PreparedTask
@@ -83,7 +82,7 @@ def main(arguments: list[str] | None = None) -> None:
         # A module alone, or with those before it in an order: mixed (mocl) or joined (progprompt).
         places = {order.index(name) for order in spec.orders or () if name in order} - {0}
         needed |= set(product(shapes(graphed), ["alone", *product(places, ("mixed", "joined"))]))
-    print(f"\nAll final runs at one prefix length need {len(needed)} graphs; a worker keeps {CAPACITY}")
+    print(f"\nAll final runs at one prefix length need {len(needed)} graphs")
 
 
 if __name__ == "__main__":

@@ -16,8 +16,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig
 
-from mocl_dist.backbones.execution import memory
 from mocl_dist.backbones.execution.gradients import Layout, loss_and_gradients
+from mocl_dist.backbones.execution.usage import GIB, take_peak
 from mocl_dist.backbones.loading import load_backbone
 from mocl_dist.backbones.networks.adapting import open_attention
 from mocl_dist.backbones.networks.wrapped import WrappedDecoder
@@ -104,7 +104,7 @@ def loading_ratio(tokenizer: str, stored: torch.dtype) -> float:
 
 
 def _growth_in_loading(model: ModelId) -> int:
-    memory.take_peak(torch.device("cpu"))
+    take_peak(torch.device("cpu"))
     before = psutil.Process().memory_info().rss
     backbone: Any = load_backbone(model, "cpu")
     for weight in backbone.network.parameters():
@@ -122,7 +122,7 @@ def main() -> None:
     for kind in SIZES:
         for setting in ("resident", "recompute"):
             peak = training_bytes(LlamaConfig(), kind, setting == "recompute")
-            print(f"Llama-2-7B, {kind}, {setting}: {peak / memory.GIB:.1f} GiB")
+            print(f"Llama-2-7B, {kind}, {setting}: {peak / GIB:.1f} GiB")
 
 
 if __name__ == "__main__":

@@ -27,11 +27,12 @@ from benchmarks.workload import (
     timed,
 )
 from mocl_dist.backbones.base import Backbone
-from mocl_dist.backbones.execution.memory import GIB, LADDER
+from mocl_dist.backbones.execution.memory import LADDER
+from mocl_dist.backbones.execution.usage import GIB, gpu_memory
 from mocl_dist.backbones.loading import open_device
 
 ENGINES = ("torch", "deepspeed") if find_spec("deepspeed") else ("torch",)
-PARTS = ("epoch", "memory", "growth")
+PARTS = ("epoch", "memory", "graphs", "growth")
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,20 @@ class Benchmark:
                 row(backbone.memory_setting, best.training, best.scoring, self._peak(backbone))
                 del backbone
 
+    def graphs(self) -> None:
+        """Compares the memory charged for CUDA graphs with what the driver took. The card must be idle."""
+        if self.device.type != "cuda":
+            return
+        backbone, lengths = self._backbone("torch"), range(128, 63, -8)
+        batches = [self.split(BATCH_SIZE, length=length) for length in lengths]
+        run_epochs(backbone, batches[0], batches[0], 1)  # this also loads the kernels, which takes memory
+        charged, taken = gpu_memory.in_graphs, _outside_the_allocator()
+        seconds = [run_epochs(backbone, batch, batches[0], 1)[0].training for batch in batches[1:]]
+        charged, taken = gpu_memory.in_graphs - charged, _outside_the_allocator() - taken
+        header("CUDA graphs", "Capture s", "MiB charged", "MiB taken by the driver")
+        totals = (sum(seconds), charged / 2**20, taken / 2**20)
+        row(f"The mean of {len(seconds)}", *(total / len(seconds) for total in totals))
+
     def growth(self) -> None:
         header("Growth", "Training s", "Scoring s", "Peak GPU GiB")
         on_gpu = self.device.type == "cuda"
@@ -158,6 +173,11 @@ class Benchmark:
 
     def _peak(self, backbone: Backbone) -> float | str:
         return (backbone.take_peak_memory() - self.held_before) / GIB if self.device.type == "cuda" else "-"
+
+
+def _outside_the_allocator() -> int:
+    free, total = torch.cuda.mem_get_info()
+    return total - free - torch.cuda.memory_reserved()
 
 
 def _best(epochs: Iterable[Seconds]) -> Seconds:

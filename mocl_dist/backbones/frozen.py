@@ -16,6 +16,7 @@ from mocl_dist.backbones.execution.devices import RECORDERS, attention_kernels, 
 from mocl_dist.backbones.execution.engines import new_engine
 from mocl_dist.backbones.execution.gradients import Layout, loss_and_gradients, with_gradients
 from mocl_dist.backbones.execution.graphs import Graphs
+from mocl_dist.backbones.execution.usage import take_peak
 from mocl_dist.backbones.networks.batching import answers_of, padded, send, sorted_batches
 from mocl_dist.backbones.networks.network import Network
 from mocl_dist.data.tokens import Tokens
@@ -54,7 +55,7 @@ class FrozenBackbone:
         return self.network.new_head(classes, generator)
 
     def take_peak_memory(self) -> int:
-        return memory.take_peak(self.device)
+        return take_peak(self.device)
 
     def step_down(self) -> None:
         left, *lower = self._ladder

@@ -3,8 +3,8 @@
 import torch
 
 from mocl_dist.backbones.base import Backbone
-from mocl_dist.backbones.execution.devices import limit_cached_kernels, use_only_built_kernels
-from mocl_dist.backbones.execution.memory import allowed_fraction
+from mocl_dist.backbones.execution.devices import limit_cached_kernels, set_up_cuda
+from mocl_dist.backbones.execution.usage import gpu_memory
 from mocl_dist.backbones.frozen import FrozenBackbone
 from mocl_dist.backbones.networks.encoder import Encoder
 from mocl_dist.backbones.networks.network import Network
@@ -32,10 +32,9 @@ def open_device(device: str, limit_gib: float | None = None, gpu_share: float = 
         return torch.device("cpu")
     if not torch.cuda.is_available():
         raise InputError("workers.device: cuda was asked for, but PyTorch finds no GPU; use cpu")
-    use_only_built_kernels()
+    set_up_cuda()
     place = torch.device("cuda", torch.cuda.current_device())
-    total = torch.cuda.get_device_properties(place).total_memory
-    torch.cuda.set_per_process_memory_fraction(allowed_fraction(total, limit_gib, gpu_share), place)
+    gpu_memory.limit(place, limit_gib, gpu_share)
     return place
 
 

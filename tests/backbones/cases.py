@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 
 import numpy as np
 import torch
@@ -190,14 +191,14 @@ def assert_rounds_no_worse(actual, rounded, exact):
         assert (ours - right).norm() <= 4 * (theirs - right).norm() + 0.03 * right.norm()
 
 
-def compare_engines_on_a_gpu(model):
-    for setting, plain_setting in [("resident", "resident"), ("offload", "recompute")]:
+def compare_engines_on_a_gpu(*models):
+    for model, (setting, plain_setting) in product(models, [("resident",) * 2, ("offload", "recompute")]):
         results = []
         for backbone in (
             backbone_of(model, *setting, "cuda")
             for setting in [("deepspeed", setting), ("torch", plain_setting)]
         ):
             torch.manual_seed(0)
-            case = Case.of(backbone)
+            case = Case.of(backbone, "prefix" if backbone.network.capturable else "lora")
             results.append([*case.train(backbone), case.choose(backbone).confidence])
         assert_same(*results)

@@ -82,6 +82,8 @@ class OnDevice(torch.Tensor):
 
 
 class Recorder:
+    budget_used = 0.0
+
     def __init__(self, device):
         pass
 

@@ -58,6 +58,9 @@ class DeepSpeedEngine:
             self._deepspeed.zero.Init(
                 module=self._network, config_dict_or_path=config, dtype=self._network.dtype
             )
+            for buffer_owner in self._network.modules():  # `zero.Init` leaves buffers where they are
+                for name, buffer in buffer_owner.named_buffers(recurse=False):
+                    setattr(buffer_owner, name, buffer.to(self._device))
         with redirect_stdout(io.StringIO()):  # it prints memory reports whatever its log level
             self._engine, *_ = self._deepspeed.initialize(model=self._network, config=config)
         return self._engine

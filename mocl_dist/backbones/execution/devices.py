@@ -1,9 +1,10 @@
 """What only a GPU does, or only a CPU. Everything else runs the same code on every device."""
 
 import os
+import platform
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from weakref import WeakSet
+from weakref import WeakSet, finalize
 
 import torch
 from torch import Tensor
@@ -11,8 +12,12 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from mocl_dist.backbones.execution.graphs import GraphError, Recorder, Replay, Step
 from mocl_dist.backbones.execution.memory import is_out_of_memory
+from mocl_dist.backbones.execution.nvidia import count_captured_nodes
+from mocl_dist.backbones.execution.usage import gpu_memory
 
 CACHED_KERNELS = 64  # enough for one step's shapes: with 16, a stage took a third longer
+NODE_BYTES = 10 * 1024  # the GPU memory that the driver takes for each kernel in a graph
+GRAPH_SHARE = 0.25  # the graphs' budget, as a share of the memory that a worker may use
 
 
 def dropout_generator(device: torch.device) -> torch.Generator:
@@ -29,7 +34,25 @@ def limit_cached_kernels() -> None:
         os.environ.setdefault(limit, str(CACHED_KERNELS))
 
 
-def use_only_built_kernels() -> None:
+def set_up_cuda() -> None:
+    _use_only_built_kernels()
+    _use_expandable_segments()
+    # By default cuBLAS may round a product's partial sums to bf16.
+    torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
+
+
+def _use_expandable_segments() -> None:
+    """Lets the allocator's blocks grow, so that a small graph captured early does not fragment the pool.
+
+    The user's own settings of the allocator win. WSL's driver can fail on such blocks.
+    """
+    has_settings = os.getenv("PYTORCH_ALLOC_CONF") or os.getenv("PYTORCH_CUDA_ALLOC_CONF")
+    if not has_settings and "microsoft" not in platform.release().lower():
+        # The variables would come too late, since looking for a GPU has already read them.
+        torch._C._accelerator_setAllocatorSettings("expandable_segments:True")
+
+
+def _use_only_built_kernels() -> None:
     """Stops PyTorch from using Triton, which needs a compiler and Python's headers on every node.
 
     TORCH_DISABLE_NATIVE_JIT would come too late in a process that has already imported PyTorch.
@@ -56,6 +79,10 @@ class CudaRecorder:
         self._replays: WeakSet[Replay] = WeakSet()
         self._generator = dropout_generator(device)
 
+    @property
+    def budget_used(self) -> float:
+        return gpu_memory.in_graphs / (GRAPH_SHARE * gpu_memory.allowed)
+
     def warm_up(self, step: Step, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
         # Release the memory cached by earlier graphs and other streams, which this stream cannot use.
         torch.cuda.empty_cache()
@@ -75,6 +102,8 @@ class CudaRecorder:
                 at_the_end.callback(torch.cuda.set_sync_debug_mode, torch.cuda.get_sync_debug_mode())
                 torch.cuda.set_sync_debug_mode("error")
                 outputs = step(*inputs)
+                # An estimate, because the card's free memory also changes with other workers' work.
+                size = NODE_BYTES * count_captured_nodes(self._stream.cuda_stream)
         except RuntimeError as error:
             self._generator.graphsafe_set_state(before)  # the old state may be stuck in capture mode
             if is_out_of_memory(error):  # the caller retries with a leaner memory setting
@@ -85,6 +114,8 @@ class CudaRecorder:
             graph.replay()
             return outputs
 
+        gpu_memory.charge(size)
+        finalize(replay, gpu_memory.refund, size).atexit = False
         self._replays.add(replay)
         return replay
 

@@ -12,7 +12,6 @@ logger = logging.getLogger(__name__)
 
 Step = Callable[..., tuple[Tensor, ...]]
 Replay = Callable[[], tuple[Tensor, ...]]  # every call overwrites and returns the same tensors
-CAPACITY = 512
 # The largest difference allowed between a replay and the plain step, relative to a tensor's norm. A GPU sums
 # bf16 gradients in no fixed order. A different dropout mask would exceed this.
 TOLERANCE = 0.05
@@ -23,6 +22,10 @@ class GraphError(Exception):
 
 
 class Recorder(Protocol):
+    @property
+    def budget_used(self) -> float:
+        """The memory that the living graphs take, as a share of their budget."""
+
     def warm_up(self, step: Step, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
         """Runs the step without a graph, because libraries' set-up on first use cannot be captured."""
 
@@ -41,11 +44,13 @@ class Graphs:
         self._recorder, self._generator = recorder, generator
         self._graphs: dict[Hashable, tuple[list[Tensor], Replay]] = {}
         self._checked: set[Hashable] = set()
+        self._families: set[Hashable] = set()  # those that have graphs; see `_make_room`
         self._buffers: WeakValueDictionary[Hashable, Tensor] = WeakValueDictionary()
 
     def clear(self) -> None:
         """Drops all graphs. Dropping just one would free the cuBLAS workspace that the others write to."""
         self._graphs.clear()
+        self._families.clear()
 
     def run(
         self, kind: Hashable, name: Hashable, step: Step, tensors: Sequence[Tensor]
@@ -60,8 +65,9 @@ class Graphs:
         key = (name, tuple((tensor.shape, tensor.dtype) for tensor in tensors))
         inputs = self._in_buffers("input", tensors)
         if key not in self._graphs:
-            if len(self._graphs) == CAPACITY or kind not in self._checked:
+            if kind not in self._checked:
                 self.clear()
+            self._make_room((name, tuple(x.shape[1:] for x in tensors if x.is_floating_point())))
             try:
                 self._graphs[key] = inputs, self._capture(step, inputs)
                 self._checked.add(kind)
@@ -72,6 +78,19 @@ class Graphs:
             if self.check:  # outside `except`, whose traceback holds the failed capture's memory
                 return step(*tensors)
         return tuple(output.clone() for output in self._graphs[key][1]())
+
+    def _make_room(self, family: Hashable) -> None:
+        """Keeps the graphs within their budget, at the cost of earlier families first.
+
+        A family is the graphs for one number and size of modules, which differ only in their batch's shape.
+        """
+        used = self._recorder.budget_used
+        if used >= 1 and self._families == {family}:
+            raise torch.OutOfMemoryError("this stage's CUDA graphs alone have filled their budget")
+        # A new family is given half of the budget at once, so that it rarely has to be captured twice.
+        if used >= (1 if family in self._families else 0.5):
+            self.clear()
+        self._families.add(family)
 
     def _capture(self, step: Step, inputs: Sequence[Tensor]) -> Replay:
         state = self._generator.get_state()

@@ -1,7 +1,7 @@
-"""Whether this machine has NVIDIA GPUs, and whether PyTorch can use them.
+"""Questions put to NVIDIA's driver itself, which PyTorch cannot answer.
 
-These are two questions. PyTorch sees no GPU if the driver is too old for it, or if it was built without
-CUDA, and work would then go to the CPU unnoticed. So the first question is put to the driver itself.
+PyTorch sees no GPU if the driver is too old for it, or if it was built without CUDA, and work would then go
+to the CPU unnoticed. So whether this machine has GPUs, and whether PyTorch can use them, are asked apart.
 """
 
 import ctypes
@@ -27,6 +27,18 @@ def count_nvidia_gpus() -> int:
     if status or driver.cuDeviceGetCount(ctypes.byref(count)):
         return 1  # a driver that fails, as after an update with no restart, cannot count its cards
     return count.value
+
+
+def count_captured_nodes(stream: int) -> int:
+    """Counts the kernels and copies in the CUDA graph that a stream is capturing."""
+    driver, graph, nodes = ctypes.CDLL(DRIVER), ctypes.c_void_p(), ctypes.c_size_t()
+    capturing = ctypes.byref(ctypes.c_int())
+    status = driver.cuStreamGetCaptureInfo_v2(
+        ctypes.c_void_p(stream), capturing, None, ctypes.byref(graph), None, None
+    ) or driver.cuGraphGetNodes(graph, None, ctypes.byref(nodes))
+    if status:
+        raise RuntimeError(f"the driver cannot count a graph's nodes (CUDA error {status})")
+    return nodes.value
 
 
 def cuda_problem() -> str | None:

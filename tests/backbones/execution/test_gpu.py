@@ -1,12 +1,17 @@
 """What only a real GPU can show."""
 
+import gc
+
 import pytest
 import torch
 
-from mocl_dist.backbones.execution import graphs
+from mocl_dist.backbones.execution import devices
 from mocl_dist.backbones.execution.devices import CudaRecorder, dropout_generator
 from mocl_dist.backbones.execution.graphs import Graphs
+from mocl_dist.backbones.execution.usage import gpu_memory
 from mocl_dist.backbones.loading import load_backbone, open_device
+from mocl_dist.backbones.sources.identity import identify
+from mocl_dist.spec.backbone import BackboneSpec
 from tests.backbones.cases import (
     SMALLEST,
     Case,
@@ -18,6 +23,7 @@ from tests.backbones.cases import (
     loss_curves,
     run_every_method,
 )
+from tests.support.models import tiny_model
 from tests.support.processes import in_a_new_process
 
 pytestmark = [
@@ -74,9 +80,11 @@ def test_every_method_trains_and_scores_in_bf16(tmp_path, name, kind):
     assert inline.runner.backbone.graph_check == (None if name == "llama" else "")
 
 
-def test_deepspeed_gives_torchs_results_on_a_gpu(tiny):
+def test_deepspeed_gives_torchs_results_on_a_gpu(tiny, tmp_path):
     """In a process of its own, since DeepSpeed serves one kind of device in each."""
-    in_a_new_process(compare_engines_on_a_gpu, tiny("t5", 0.1))
+    with_buffers = [tiny_model(tmp_path / name, name, dropout=0.1) for name in ("distilbert", "llama")]
+    models = [identify(BackboneSpec(model=str(folder)), bf16_device=False) for folder in with_buffers]
+    in_a_new_process(compare_engines_on_a_gpu, tiny("t5", 0.1), tiny("bert", 0.1), *models)
 
 
 def test_each_replay_draws_new_dropout_from_the_seed(tiny):
@@ -99,9 +107,10 @@ def test_random_numbers_still_work_after_a_failed_capture(caplog):
     assert "without CUDA graphs" in caplog.text
 
 
-def test_real_graphs_stay_right_past_their_capacity(monkeypatch):
-    monkeypatch.setattr(graphs, "CAPACITY", 2)
+def test_real_graphs_stay_right_past_their_budget(monkeypatch):
+    gc.collect()  # the graphs of earlier tests count too
     device = open_device("cuda")
+    monkeypatch.setattr(devices, "GRAPH_SHARE", 2.5 * devices.NODE_BYTES / gpu_memory.allowed)
     cache = Graphs(CudaRecorder(device), dropout_generator(device))
     for size in (64, 128, 256, 128, 64, 256):
         torch.cuda.empty_cache()
@@ -109,6 +118,41 @@ def test_real_graphs_stay_right_past_their_capacity(monkeypatch):
         torch.testing.assert_close(
             cache.run("kind", "square", lambda x: (x @ x,), [matrix])[0], matrix @ matrix
         )
+        assert 0 < gpu_memory.in_graphs <= 5 * devices.NODE_BYTES
+
+
+def test_graphs_count_towards_the_cap_and_the_peak():
+    def add_up(total):
+        for _ in range(2000):
+            total = total + 1
+        return (total,)
+
+    gc.collect()
+    device = open_device("cuda")
+    cache = Graphs(CudaRecorder(device), dropout_generator(device))
+    gpu_memory.take_peak()
+    for rows in range(1, 6):
+        cache.run("kind", "add", add_up, [torch.ones(rows, device=device)])
+    held = gpu_memory.in_graphs
+    assert held == pytest.approx(5 * 2000 * devices.NODE_BYTES, rel=0.01)
+    total = torch.cuda.get_device_properties(device).total_memory
+    assert torch.cuda.get_per_process_memory_fraction(device) * total == pytest.approx(total - held)
+    assert torch.cuda.max_memory_reserved() + held == gpu_memory.take_peak()
+    cache.clear()
+    assert (gpu_memory.in_graphs, torch.cuda.get_per_process_memory_fraction(device)) == (0, 1)
+
+
+def test_sums_stay_in_fp32_and_the_allocators_blocks_can_grow():
+    device = open_device("cuda")
+    torch.cuda.empty_cache()
+    large = torch.empty(2**30, dtype=torch.uint8, device=device)
+    (segment,) = (
+        each
+        for each in torch.cuda.memory_snapshot()
+        if 0 <= large.data_ptr() - each["address"] < each["total_size"]
+    )
+    assert segment["is_expandable"]
+    assert not torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction
 
 
 def test_a_real_limit_steps_the_ladder_down(tiny):

@@ -1,13 +1,13 @@
 """On a CPU a stand-in captures steps. Like a CUDA graph, it sees only its inputs and reuses its outputs."""
 
 from dataclasses import replace
+from weakref import WeakSet
 
 import numpy as np
 import pytest
 import torch
 
 from mocl_dist.backbones.base import Readout
-from mocl_dist.backbones.execution import graphs
 from mocl_dist.backbones.execution.devices import RECORDERS
 from mocl_dist.backbones.execution.graphs import GraphError, Graphs
 from mocl_dist.backbones.networks import batching
@@ -24,6 +24,8 @@ from tests.backbones.cases import (
 
 
 class Recorder:
+    budget_used = 0.0
+
     def __init__(self):
         self.inputs, self.outputs, self.warm_ups = [], [], 0
 
@@ -35,6 +37,20 @@ class Recorder:
         self.inputs.append(inputs)
         self.outputs.append(step(*inputs))
         return lambda: step(*inputs)
+
+
+class RoomForFour(Recorder):
+    def __init__(self):
+        super().__init__()
+        self.living = WeakSet()
+
+    @property
+    def budget_used(self):
+        return len(self.living) / 4
+
+    def capture(self, step, inputs):
+        self.living.add(replay := super().capture(step, inputs))
+        return replay
 
 
 class Refusing(Recorder):
@@ -141,13 +157,30 @@ def test_rounding_a_length_up_may_pass_an_encoders_last_position(tiny, monkeypat
     assert_same(case.train(backbone), case.train(plain))
 
 
-def test_graphs_are_dropped_all_together_when_there_are_too_many(monkeypatch):
-    monkeypatch.setattr(graphs, "CAPACITY", 2)
-    recorder = Recorder()
+@pytest.mark.parametrize(
+    ("steps", "captured"),
+    [
+        ("a1 b1 a1 b2 a2 b1 a1", "a1 b1 b2 a2"),  # all fit
+        ("a1 a2 b1 b2 b3 b4 b1 b2", "a1 a2 b1 b2 b3 b4"),  # a new family does not lose its own graphs
+        ("a1 b1 b2 b3 b4 b1 a1", "a1 b1 b2 b3 b4 b1 a1"),  # a full budget drops them all
+    ],
+)
+def test_graphs_keep_to_their_budget_at_the_cost_of_earlier_modules(steps, captured):
+    recorder = RoomForFour()
     cache = Graphs(recorder, torch.default_generator)
-    for size in (1, 2, 1, 3, 1, 2):
-        assert cache.run("kind", "sum", lambda x: (x.sum(),), [torch.ones(size)]) == (size,)
-    assert [len(tensor) for (tensor,) in recorder.inputs] == [1, 2, 3, 1, 2]
+    for family, rows in steps.split():
+        module, batch = torch.ones(1, " ab".index(family)), torch.ones(int(rows), dtype=torch.long)
+        (result,) = cache.run("kind", "product", lambda x, y: (x.sum() * y.sum(),), [module, batch])
+        assert result == module.numel() * int(rows) and len(recorder.living) <= 4
+    assert [f"{' ab'[x.numel()]}{len(y)}" for x, y in recorder.inputs] == captured.split()
+
+
+def test_a_stage_whose_own_graphs_pass_the_budget_goes_on_without_them(tiny):
+    plain, (backbone, recorder) = backbone_of(tiny("t5")), graphed(tiny("t5"), kind=RoomForFour)
+    for length in [30, 40, 50, 60, 70] * 2:
+        case = Case.of(plain, lengths=(3, length))
+        assert_same(case.train(backbone), case.train(plain))
+    assert (backbone.memory_setting, len(recorder.living)) == ("no_graphs", 0)
 
 
 @pytest.mark.parametrize(

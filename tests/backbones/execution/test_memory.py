@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from mocl_dist.backbones.execution import memory
+from mocl_dist.backbones.execution.usage import GIB, allowed_fraction
 from mocl_dist.backbones.networks.batching import sorted_batches
 from mocl_dist.errors import WorkError
 from tests.backbones.cases import Case, assert_identical, assert_same, backbone_of
@@ -156,7 +156,7 @@ def test_batches_hold_each_row_once_within_the_budget_however_many_rows():
     ("limit", "share", "gib"), [(None, 1, 40), (2, 1, 2), (99, 1, 40), (None, 0.25, 9.25), (2, 0.25, 2)]
 )
 def test_a_worker_may_use_the_lesser_of_its_limit_and_its_share(limit, share, gib):
-    assert 40 * memory.allowed_fraction(40 * memory.GIB, limit, share) == pytest.approx(gib)
+    assert 40 * allowed_fraction(40 * GIB, limit, share) == pytest.approx(gib)
 
 
 def test_peak_memory_covers_what_has_been_freed_and_then_starts_again(tiny):
