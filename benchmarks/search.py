@@ -17,7 +17,9 @@ from mocl_dist.pool.hardware import Cluster
 from mocl_dist.results.building import TrialResult
 from mocl_dist.results.estimates import over_seeds
 from mocl_dist.runs.facts import ScoreFacts
-from mocl_dist.runs.plan import Plan, Run
+from mocl_dist.runs.jobs import RouterSpec
+from mocl_dist.runs.plan import Plan
+from mocl_dist.runs.run import Run
 from mocl_dist.search.campaign import Campaign
 from mocl_dist.search.journal import Journal
 from mocl_dist.search.tuning import run_campaigns
@@ -46,8 +48,10 @@ def test_score(handle: CoordinatorHandle, plan: Plan, params: dict[str, Params])
     """Of the winning stages themselves, on rows that no search saw."""
     assert plan.spec.search
     order, seed = plan.spec.orders[0], plan.spec.search.seeds[0]
-    tests = tuple(plan.tasks[task].test for task in order)
-    run = Run("tuned", 1, seed, plan.chain("mocl", order, seed, params), tests, ("known",))
+    tests = tuple(map(plan.scored, order))
+    run = Run(
+        "tuned", 1, seed, plan.chain("mocl", order, seed, params), tests, {"known": RouterSpec("known")}
+    )
     handle.start_runs([run])
     handle.finish_runs()
     result = handle.results()[0][-1]

@@ -17,7 +17,7 @@ from mocl_dist.pool.context import SharedFile, WorkerContext
 from mocl_dist.pool.handle import CoordinatorHandle, coordinating
 from mocl_dist.pool.hardware import WorkerResources
 from mocl_dist.runs.facts import StageFacts
-from mocl_dist.runs.jobs import Job, KnownJob, RunnerSetup, StageJob, Watcher
+from mocl_dist.runs.jobs import Job, KnownJob, RoutedJob, RunnerSetup, StageJob, Watcher
 from mocl_dist.runs.plan import Plan, TaskDigests
 from mocl_dist.spec import SweepSpec
 from mocl_dist.spec.checks import validate
@@ -47,7 +47,7 @@ class Sleeper:
     def run(self, job: Job, watcher: Watcher) -> Record:
         facts: dict[str, Any]
         if not isinstance(job, StageJob):
-            if isinstance(job, KnownJob) or job.router == "blend":  # other routers reuse the known scores
+            if isinstance(job, KnownJob) or (isinstance(job, RoutedJob) and not job.reuses_known):
                 self._work(self.pace.score_seconds.get(job.test, 0))
             facts = {"scores": {"accuracy": 0.5}, "weights": None, "routes": [], "rows": 1, "seconds": 0}
             return self.store.put(job.key, "predictions.parquet", b"", facts)

@@ -15,7 +15,7 @@ def fetch(
 ) -> None:
     """Download a sweep's model and data into the caches under HF_HOME, for nodes that are offline."""
     from mocl_dist.backbones.sources.identity import fetch_files, identify, load_tokenizer
-    from mocl_dist.data.tasks import load_task
+    from mocl_dist.data.tasks import load_tasks
     from mocl_dist.spec import load_variants
 
     specs = [variant.spec for variant in load_variants(name_or_file, overrides or (), data_dir)]
@@ -25,12 +25,12 @@ def fetch(
         print(f"{model.model}: fetching", flush=True)
         print(f"{model.model}: in {fetch_files(model).folder}")
     on_hub = {
-        task.model_dump_json(): (name, task, spec.data)
+        task.model_dump_json(): (name, task, spec)
         for spec in specs
         for name, task in spec.tasks.items()
         if task.hub
     }
-    for name, task, data in on_hub.values():
-        load_task(name, task, data)
+    for name, task, spec in on_hub.values():
+        load_tasks({name: task}, spec.data, spec.evaluate.held_out)
         print(f"{name}: {task.hub} is cached")
     print("Offline nodes need this HF_HOME, shared or copied, and HF_HUB_OFFLINE=1.")

@@ -40,11 +40,13 @@ class Split:
     table: pa.Table  # has the schema EXAMPLES; a missing text or label is ""
 
 
-def read_splits(spec: TaskSpec, rendering: Rendering, warn: Warn) -> dict[str, Split]:
-    """The splits that the task has."""
+def read_splits(
+    spec: TaskSpec, rendering: Rendering, warn: Warn, needs_train: bool = True
+) -> dict[str, Split]:
+    """The splits that the task has. Without `needs_train`, test rows alone will do."""
     wanted = [*spec.text.values(), spec.answer, *spec.where]
     splits = {}
-    for split, origin, batches in (_hub_splits if spec.hub else _own_splits)(spec, wanted, warn):
+    for split, origin, batches in (_hub_splits if spec.hub else _own_splits)(spec, wanted, warn, needs_train):
         try:
             splits[split] = _examples(origin, batches, spec, rendering, warn, split == "train")
             _require_answers(splits[split], split, spec)
@@ -79,7 +81,7 @@ def _if_withheld(split: str, spec: TaskSpec) -> str:
 _Sources = Iterator[tuple[str, str, Iterable[pa.RecordBatch]]]  # split, origin, rows
 
 
-def _hub_splits(spec: TaskSpec, wanted: list[str], warn: Warn) -> _Sources:
+def _hub_splits(spec: TaskSpec, wanted: list[str], warn: Warn, needs_train: bool) -> _Sources:
     import datasets
 
     try:
@@ -92,9 +94,10 @@ def _hub_splits(spec: TaskSpec, wanted: list[str], warn: Warn) -> _Sources:
             f"{spec.hub}: cannot be loaded from the hub ({error.__cause__ or error}); "
             f"give --data-dir or local files. {spec.download or ''}".strip()
         ) from None
+    required = "train" if needs_train or "train" in splits else "test"
     for split in SPLITS:
         name = getattr(spec, split)
-        if name is None and split != "train" and (split != "test" or split not in splits):
+        if name is None and split != required and (split != "test" or split not in splits):
             continue
         if (name := str(name or split)) not in splits:
             raise InputError(f'{spec.hub}: no split "{name}"; {nearest(name, splits)}')
@@ -102,7 +105,7 @@ def _hub_splits(spec: TaskSpec, wanted: list[str], warn: Warn) -> _Sources:
         yield split, origin, table_batches(splits[name], wanted, origin, warn)
 
 
-def _own_splits(spec: TaskSpec, wanted: list[str], warn: Warn) -> _Sources:
+def _own_splits(spec: TaskSpec, wanted: list[str], warn: Warn, needs_train: bool) -> _Sources:
     for split in SPLITS:
         source = getattr(spec, split)
         if isinstance(source, InMemory):
@@ -117,7 +120,7 @@ def _own_splits(spec: TaskSpec, wanted: list[str], warn: Warn) -> _Sources:
         if isinstance(folder := source or spec.train, str) and locate(Path(folder, split, "state.json")):
             source = str(Path(folder, split))
         if source is None:
-            if split == "train":
+            if split == "train" and needs_train:
                 raise InputError("train: give a file, or `hub`")
             continue
         files = list(source.values()) if isinstance(source, dict) else [source]

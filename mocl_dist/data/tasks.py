@@ -1,6 +1,6 @@
 """Loads a task's sources as checked tables, and draws its test rows."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -66,15 +66,23 @@ def load_task(name: str, spec: TaskSpec, data: DataSpec, *, hold_out_test: bool 
         return _load(name, spec, data.of(name), _read(spec, data), hold_out_test)
 
 
-def load_tasks(specs: Mapping[str, TaskSpec], data: DataSpec) -> list[LoadedTask]:
-    """Loads a sweep's tasks. The parts of a data set are read once, and the first reports its findings."""
+def load_tasks(
+    specs: Mapping[str, TaskSpec], data: DataSpec, held_out: Collection[str] = ()
+) -> list[LoadedTask]:
+    """Loads a sweep's tasks. The parts of a data set are read once, and the first reports its findings.
+
+    The `held_out` tasks are never trained on, so they need no training rows.
+    """
     loaded, last = [], None
     for name, spec in specs.items():
-        whole = spec.whole_name(name), spec.model_copy(update={"part": None})
+        is_learnt, own = name not in held_out, data.of(name)
+        whole = spec.whole_name(name), spec.model_copy(update={"part": None}), is_learnt
+        if not is_learnt:  # no row is trained on, so there are no shared rows to count
+            own = own.model_copy(update={"overlap": "drop"})
         with prefixed(f'task "{name}"'):
             if whole != last:
-                last, sources = whole, _read(spec, data)
-            loaded.append(_load(name, spec, data.of(name), sources, hold_out_test=True))
+                last, sources = whole, _read(spec, data, is_learnt)
+            loaded.append(_load(name, spec, own, sources, hold_out_test=True))
         sources = replace(sources, findings=[])
     return loaded
 
@@ -83,18 +91,20 @@ def label_numbers(table: pa.Table, names: tuple[str, ...]) -> np.ndarray:
     return pc.index_in(table["label"], pa.array(names, TEXT)).to_numpy().astype(np.int64)
 
 
-def _read(spec: TaskSpec, data: DataSpec) -> _Sources:
+def _read(spec: TaskSpec, data: DataSpec, needs_train: bool = True) -> _Sources:
     if spec.answer in spec.text.values():
         raise InputError(
             f'column "{spec.answer}" is the `{spec.answer_field}`, so it cannot be in `text` too'
         )
     kind, rendering = kind_of(spec), Rendering.of(spec, data)
     found = list(likely_slips(spec.template or "", spec.text))
-    read = read_splits(spec, rendering, found.append)
+    read = read_splits(spec, rendering, found.append, needs_train)
     tables = kind.usable_rows(read, spec, found)
     if data.overlap == "drop":
         tables = overlap.drop_shared(tables, found)
     usable = {split: Split(read[split].origin, table) for split, table in tables.items()}
+    if "train" not in usable:  # the test rows then say what the classes are
+        usable["train"] = usable["test"]
     if spec.part:
         found += parts.rows_of_no_part(usable, kind.task_info("", spec, usable["train"]).classes)
     return _Sources(rendering, usable, {split: len(each.table) for split, each in read.items()}, found)

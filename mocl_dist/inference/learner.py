@@ -26,14 +26,14 @@ from mocl_dist.inference.loading import find_backbone, load_stages, registry_for
 from mocl_dist.inference.settings import sort_settings
 from mocl_dist.inference.texts import Texts, as_table, rendering_for
 from mocl_dist.learning.attainable import check_attainable
-from mocl_dist.learning.gaussian import statistics_of
 from mocl_dist.learning.inputs import Examples, Inputs
 from mocl_dist.learning.predicting import Predictions, Predictor, decoder
-from mocl_dist.learning.routing import route
+from mocl_dist.learning.routing import Routing
 from mocl_dist.learning.task import Task
 from mocl_dist.learning.trainer import Trainer, TrainResult
 from mocl_dist.learning.weights import TaskWeights
 from mocl_dist.runs.configs import RunSettings, traits_of
+from mocl_dist.spec.traits import ALL_AT_ONCE, ALL_CLASSES
 
 log = logging.getLogger(__name__)
 
@@ -111,7 +111,8 @@ class Learner:
             texts: The rows: a list of strings, a list of dicts, or an Arrow or pandas table.
             task: The task that all the rows belong to. By default, it is inferred for each row.
             text: The columns to read. By default, those that the task was trained on.
-            router: How the task is inferred: "gaussian", "key", a plugin's router, or "blend" for MoCL.
+            router: How the task is inferred: "gaussian", "key", a plugin's router, "blend" for MoCL, or
+                "all_classes" for a method that forgets.
 
         Returns:
             An Arrow table with the columns `prediction`, `task` and `confidence`, and a row for each of
@@ -122,10 +123,12 @@ class Learner:
         routers = [
             each
             for each in self._predictor.registry.names("router")
-            if each != "blend" or each in self._traits.routers
+            if each not in ALL_AT_ONCE or each in self._traits.routers
         ]
         if router not in routers:
             raise InputError(f'router: {self._export.method} has no "{router}"; {nearest(router, routers)}')
+        if router == ALL_CLASSES and not all(stage.config.task.classes for stage in self._stages):
+            raise InputError(f"router: {router} chooses among classes, and the model has a generative task")
         table, columns = as_table(texts, text)
         found = self._predict(table, columns, task, router) if table.num_rows else Predictions.blank(0)
         confidence = pa.array(found.confidence, pa.float64(), mask=np.equal(found.labels, None))  # type: ignore[call-overload]
@@ -242,8 +245,8 @@ class Learner:
         if task is not None:
             found.put(rows, self._predictor.known(self._traits, self._stages, self.tasks.index(task), inputs))
             return found
-        found.put(rows, route(self._predictor, router, self._traits, self._stages, inputs))
-        for name in set(found.tasks[rows]) if router != "blend" else ():
+        found.put(rows, self._routing(router).predict(inputs))
+        for name in set(found.tasks[rows]) if router not in ALL_AT_ONCE else ():
             if rendering in known.values() and rendering != known[name]:
                 continue  # they look like another task's rows, and the sweep scores such rows unchanged
             # Otherwise each task renders and truncates the rows that were routed to it in its own way.
@@ -252,6 +255,9 @@ class Learner:
                 sent = np.flatnonzero(found.tasks == name)
                 found.put(sent, self._predict(table.take(sent), columns, name, router))
         return found
+
+    def _routing(self, name: str) -> Routing:
+        return Routing(self._predictor, self._predictor.registry.router(name), self._traits, self._stages)
 
     @cached_property
     def _tokenizer(self) -> Any:
@@ -273,5 +279,5 @@ def _train(task: Task) -> TrainResult:
         trained = trainer.finish()
     score = "" if trained.validation is None else f", with validation {trained.validation:.3f}"
     log.info("kept epoch %d%s", trained.best_epoch, score)
-    trained.weights.statistics = statistics_of(task.train)
+    trained.weights.statistics = task.predictor.registry.router("gaussian").fit(task.train)
     return trained

@@ -39,12 +39,13 @@ def check_attainable(registry: Registry, task: PreparedTask) -> Iterator[str]:
     """Yields warnings about generative rows that can never be right. Classification has no such rows."""
     if task.test.references is None:
         return
-    seed = next(iter(task.train))
-    train = task.train[seed]
-    splits = {"test": task.test, "validation": task.validation[seed], "training": train}
-    if len(train) > TRAINING_ROWS:
-        sample = np.linspace(0, len(train) - 1, TRAINING_ROWS).astype(int)
-        splits["sampled training"] = splits.pop("training").take(sample)
+    splits = {"test": task.test}
+    if task.train:  # a held-out task has only test rows
+        seed, train = next(iter(task.train.items()))
+        splits |= {"validation": task.validation[seed], "training": train}
+        if len(train) > TRAINING_ROWS:
+            sample = np.linspace(0, len(train) - 1, TRAINING_ROWS).astype(int)
+            splits["sampled training"] = splits.pop("training").take(sample)
     splits = {name: rows for name, rows in splits.items() if len(rows)}
     scored, rows = next(iter(splits.items()))  # `learn` has no test rows
     scorer = Scorer(registry, task.info, rows)

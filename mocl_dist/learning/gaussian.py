@@ -5,13 +5,7 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor
 
-from mocl_dist.learning.inputs import Examples
-
 CHUNK_ROWS = 8192  # limits the memory taken by copies in double precision
-
-
-def statistics_of(examples: Examples) -> dict[str, Tensor]:
-    return class_statistics(examples.inputs.embeddings, torch.tensor(examples.labels))
 
 
 def class_statistics(embeddings: Tensor, labels: Tensor) -> dict[str, Tensor]:

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import torch
 
-from mocl_dist.backbones.base import Backbone, Readout
+from mocl_dist.backbones.base import Backbone, Head, Readout
 from mocl_dist.backbones.sources.identity import ModelId, load_tokenizer
 from mocl_dist.data.kinds import kind_of
 from mocl_dist.data.prompts import decode_answer
@@ -62,10 +62,7 @@ class Predictor:
         self, traits: MethodTraits, stages: Sequence[TaskWeights], task: int, inputs: Inputs
     ) -> Predictions:
         """Predicts rows that are known to belong to the run's task at index `task`."""
-        last = len(stages) - 1 if traits.forgets else task
-        return self.with_lineage(
-            stages[traits.lineage_start(last) : last + 1], stages[task].config.task, inputs
-        )
+        return self.with_lineage(lineage_for(traits, stages, task), stages[task].config.task, inputs)
 
     @torch.no_grad()
     def with_lineage(
@@ -76,7 +73,16 @@ class Predictor:
         composition: Composition | None = None,
     ) -> Predictions:
         """Predicts rows of one of the lineage's tasks, by default with the last stage's composition."""
-        model = _Answering(self, lineage, inputs, composition or self.compose(lineage, inputs))
+        # Use the task's own `scoring`, because a later generative task has no way of scoring labels.
+        scoring = lineage[_place_of(task, lineage)].config.scoring
+        composition = composition or self.compose(lineage, inputs)
+        return self.answer(task, inputs, composition, scoring, readout_of(lineage, task).head)
+
+    def answer(
+        self, task: TaskInfo, inputs: Inputs, composition: Composition, scoring: str, head: Head | None = None
+    ) -> Predictions:
+        """Predicts rows of any task, learnt or not. Only an encoder needs a head."""
+        model = _Answering(self, inputs, composition, Readout(task.label_tokens, head or {}), scoring)
         labels, confidence = kind_of(task).predict(task, model)
         return Predictions(labels, confidence, np.full(len(inputs), task.name, object))
 
@@ -107,19 +113,26 @@ class _Answering:
     """Answers some rows by choosing classes or by generating text, as the kind of task asks."""
 
     predictor: Predictor
-    lineage: Sequence[TaskWeights]
     inputs: Inputs
     composition: Composition
+    readout: Readout
+    scoring: str
 
     def choose_classes(self, task: TaskInfo) -> tuple[np.ndarray, np.ndarray]:
-        # Use the task's own `scoring`, because a later generative task has no way of scoring labels.
-        scoring = self.lineage[_place_of(task, self.lineage)].config.scoring
-        readout = readout_of(self.lineage, task)
-        return self.predictor.classify(self.inputs, self.composition, readout, task.classes, scoring)[1:]
+        found = self.predictor.classify(
+            self.inputs, self.composition, self.readout, task.classes, self.scoring
+        )
+        return found[1:]
 
     def write_texts(self, task: TaskInfo) -> tuple[np.ndarray, np.ndarray]:
         texts, confidence = self.predictor.generate(self.inputs, self.composition, task.max_new_tokens)
         return np.array(texts, object), confidence
+
+
+def lineage_for(traits: MethodTraits, stages: Sequence[TaskWeights], task: int) -> Sequence[TaskWeights]:
+    """The stages whose composition answers the run's task at index `task`."""
+    last = len(stages) - 1 if traits.forgets else task
+    return stages[traits.lineage_start(last) : last + 1]
 
 
 def readout_of(lineage: Sequence[TaskWeights], task: TaskInfo) -> Readout:

@@ -1,77 +1,123 @@
 """Labels for rows whose task is unknown. A row's result depends on that row alone."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from mocl_dist.backbones.base import Readout
+from mocl_dist.data.rows import TaskInfo
 from mocl_dist.learning.inputs import Inputs
 from mocl_dist.learning.methods.mocl import cosines
-from mocl_dist.learning.predicting import Predictions, Predictor
-from mocl_dist.learning.routers import Blend
+from mocl_dist.learning.predicting import Predictions, Predictor, lineage_for, readout_of
+from mocl_dist.learning.routers import AllClasses, Blend, Router
 from mocl_dist.learning.weights import TaskWeights
+from mocl_dist.modules.composition import Composition
 from mocl_dist.spec.traits import MethodTraits
 
 
-@torch.no_grad()
-def route(
+@dataclass(frozen=True)
+class Routing:
+    """The stages of a run under one router. Each stage's `statistics` are the default fit."""
+
+    predictor: Predictor
+    router: Router | AllClasses
+    traits: MethodTraits
+    stages: Sequence[TaskWeights]
+    fits: Sequence[Mapping[str, Tensor]] = ()  # for each stage, if the router has a `fit` of its own
+
+    @torch.no_grad()
+    def predict(self, inputs: Inputs, ready: dict[int, Predictions] | None = None) -> Predictions:
+        """Infers each row's task, and predicts the row under that task.
+
+        `ready` maps some tasks to existing predictions for all rows, which serve the rows routed there.
+        """
+        if isinstance(self.router, AllClasses):
+            return self._among_all_classes(inputs)
+        result = Predictions.blank(len(inputs))
+        for task, rows in self._pick(inputs):
+            if isinstance(self.router, Blend):
+                result.put(rows, self._blend(task, inputs.take(rows)))
+            elif ready and task in ready:
+                result.put(rows, ready[task].take(rows))
+            else:
+                result.put(rows, self.predictor.known(self.traits, self.stages, task, inputs.take(rows)))
+        return result
+
+    @torch.no_grad()
+    def predict_unlearnt(self, unlearnt: TaskInfo, scoring: str, inputs: Inputs) -> Predictions:
+        """Answers a task that was not learnt. Each row gets the composition of the task picked for it."""
+        result = Predictions.blank(len(inputs))
+        for task, rows in self._pick(inputs):
+            part = inputs.take(rows)
+            result.put(rows, self.predictor.answer(unlearnt, part, self._compose(task, part), scoring))
+            result.tasks[rows] = self.stages[task].config.task.name
+        return result
+
+    def _pick(self, inputs: Inputs) -> Iterator[tuple[int, np.ndarray]]:
+        """Yields each task that the router picks, with the rows that it is picked for."""
+        assert isinstance(self.router, Router)
+        stages = self.stages
+        if self.fits:
+            stages = [replace(stage, statistics=fit) for stage, fit in zip(stages, self.fits, strict=True)]
+        chosen = self.router.pick(inputs.embeddings, stages).cpu().numpy()
+        for task in np.unique(chosen):
+            yield int(task), np.flatnonzero(chosen == task)
+
+    def _compose(self, task: int, inputs: Inputs) -> Composition:
+        if not isinstance(self.router, Blend):
+            return self.predictor.compose(lineage_for(self.traits, self.stages, task), inputs)
+        *earlier, last = self.stages
+        best = self.stages[task].config
+        config = replace(last.config, size=best.size, module_params=best.module_params)
+        return self.predictor.compose([*earlier, replace(last, config=config)], inputs)
+
+    def _blend(self, task: int, inputs: Inputs) -> Predictions:
+        stages, best, composition = self.stages, self.stages[task], self._compose(task, inputs)
+        if best.head or not best.config.task.label_tokens:  # it has no label words to pool with other tasks
+            return self.predictor.with_lineage(stages, best.config.task, inputs, composition)
+        tasks, matches = [stage.config.task for stage in stages], cosines(inputs.embeddings, stages).numpy()
+        found = among_all_labels(self.predictor, tasks, inputs, composition, best.config.scoring, matches)
+        found.tasks[~found.tasks.astype(bool)] = best.config.task.name
+        return found
+
+    def _among_all_classes(self, inputs: Inputs) -> Predictions:
+        tasks, scoring = [stage.config.task for stage in self.stages], self.stages[-1].config.scoring
+        composition = self.predictor.compose(self.stages, inputs)
+        heads = [readout_of(self.stages, task).head for task in tasks]
+        if not heads[-1]:
+            return among_all_labels(self.predictor, tasks, inputs, composition, scoring)
+        joined = {name: torch.cat([head[name] for head in heads]) for name in heads[-1]}
+        names = [name for task in tasks for name in task.classes]
+        readout = Readout(((),) * len(names), joined)
+        classes, labels, confidence = self.predictor.classify(inputs, composition, readout, names, scoring)
+        owners = np.array([task.name for task in tasks for _ in task.classes], object)
+        return Predictions(labels, confidence, owners[classes])
+
+
+def among_all_labels(
     predictor: Predictor,
-    router: str,
-    traits: MethodTraits,
-    stages: Sequence[TaskWeights],
+    tasks: Sequence[TaskInfo],
     inputs: Inputs,
-    ready: dict[int, Predictions] | None = None,
+    composition: Composition,
+    scoring: str,
+    matches: np.ndarray | None = None,
 ) -> Predictions:
-    """Infers each row's task with a router, and predicts the row under that task.
+    """Chooses among the label words of all the tasks. Generated text that is no label gets no task.
 
-    `ready` maps some tasks to existing predictions for all rows, which are reused for the rows routed there.
+    A word that several tasks use goes to the best of them by `matches`, of [rows, tasks], or to the last.
     """
-    result, chosen = Predictions.blank(len(inputs)), predictor.registry.router(router)
-    for task, rows in _groups(chosen.pick(inputs.embeddings, stages)):
-        if isinstance(chosen, Blend):
-            result.put(rows, _blend(predictor, stages, stages[task], inputs.take(rows)))
-        elif ready and task in ready:
-            result.put(rows, ready[task].take(rows))
-        else:
-            result.put(rows, predictor.known(traits, stages, task, inputs.take(rows)))
-    return result
-
-
-def _blend(
-    predictor: Predictor, stages: Sequence[TaskWeights], best: TaskWeights, inputs: Inputs
-) -> Predictions:
-    *earlier, last = stages
-    config = replace(last.config, size=best.config.size, module_params=best.config.module_params)
-    composition = predictor.compose([*earlier, replace(last, config=config)], inputs)
-    if best.head or not best.config.task.label_tokens:  # it has no label words to pool with other tasks
-        return predictor.with_lineage(stages, best.config.task, inputs, composition)
-    words, names = _all_labels(stages)
-    classes, labels, confidence = predictor.classify(
-        inputs, composition, Readout(words, {}), [""] * len(words), best.config.scoring
+    class_of = [dict(zip(task.label_tokens, task.classes, strict=True)) for task in tasks]
+    words = tuple(dict.fromkeys(word for task in class_of for word in task))
+    names = np.array([[task.get(word) for task in class_of] for word in words], object)  # [words, tasks]
+    uses = np.array([[word in task for task in class_of] for word in words])
+    chosen, texts, confidence = predictor.classify(
+        inputs, composition, Readout(words, {}), [""] * len(words), scoring
     )
-    # A word that several tasks use goes to the one whose key matches best.
-    is_label = classes >= 0
-    may_own = np.not_equal(names[classes], None) | ~is_label[:, None]  # type: ignore[call-overload]
-    owners = np.where(may_own, cosines(inputs.embeddings, stages).numpy(), -np.inf).argmax(-1)
-    tasks = np.array([stage.config.task.name for stage in stages], object)
-    return Predictions(np.where(is_label, names[classes, owners], labels), confidence, tasks[owners])
-
-
-def _all_labels(stages: Sequence[TaskWeights]) -> tuple[tuple[tuple[int, ...], ...], np.ndarray]:
-    """Returns the distinct label words of all tasks, and the class that each word names in each task.
-
-    The classes are an array of [words, tasks], with None where a task does not use the word.
-    """
-    tasks = [stage.config.task for stage in stages]
-    classes = [dict(zip(task.label_tokens, task.classes, strict=True)) for task in tasks]
-    words = tuple(dict.fromkeys(word for task in classes for word in task))
-    return words, np.array([[task.get(word) for task in classes] for word in words], object)
-
-
-def _groups(tasks: Tensor) -> Iterator[tuple[int, np.ndarray]]:
-    chosen = tasks.cpu().numpy()
-    for task in np.unique(chosen):
-        yield int(task), np.flatnonzero(chosen == task)
+    owners = np.where(uses[chosen], np.arange(len(tasks)) if matches is None else matches, -np.inf).argmax(-1)
+    labels, routed = names[chosen, owners], np.array([task.name for task in tasks], object)[owners]
+    is_stray = chosen < 0
+    labels[is_stray], routed[is_stray] = texts[is_stray], None
+    return Predictions(labels, confidence, routed)

@@ -21,6 +21,9 @@ _FIRST_TRAITS = {
     "epi": {"routers": ["gaussian"], "chained": False},
 }
 
+# What a column that was added later holds in an older table, if not null.
+_EARLIER_VALUES = {"evaluation": "learnt"}
+
 
 def upgraded_manifest(fields: dict[str, Any]) -> dict[str, Any]:
     # Earlier releases recorded this only in the wording of the differences.
@@ -30,8 +33,9 @@ def upgraded_manifest(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def upgraded_table(table: pa.Table, schema: pa.Schema) -> pa.Table:
-    """Puts today's columns first, and fills with nulls those added since the table was written."""
+    """Puts today's columns first, and fills in those added since the table was written."""
     for column in schema:
         if column.name not in table.column_names:
-            table = table.append_column(column, pa.nulls(len(table), column.type))
+            value = pa.scalar(_EARLIER_VALUES.get(column.name), column.type)
+            table = table.append_column(column, pa.repeat(value, len(table)))
     return table.select([*dict.fromkeys([*schema.names, *table.column_names])])

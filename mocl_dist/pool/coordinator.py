@@ -19,7 +19,7 @@ from mocl_dist.pool.trials import Trial
 from mocl_dist.pool.worker import Forwarder, Worker
 from mocl_dist.pool.worker_pool import WorkerPool
 from mocl_dist.runs.jobs import StageJob
-from mocl_dist.runs.plan import Run, RunResult
+from mocl_dist.runs.run import Run, RunResult
 from mocl_dist.runs.walk import Request, run_requests, walk_concurrently
 from mocl_dist.spec.workers import WorkersSpec
 from mocl_dist.store import Record
@@ -105,7 +105,7 @@ class Coordinator:
             try:
                 return await self.broker.get(request.job, priority)
             except (WorkError, InputError) as error:
-                result.failures.setdefault(chain.specs[request.index].config.task.name, str(error))
+                result.fail(request.index, error)
                 return None
 
         await walk_concurrently(run_requests(result), get)

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from mocl_dist.learning.config import Epoch
 from mocl_dist.runs.jobs import Job, StageJob
-from mocl_dist.runs.plan import Run, RunResult
+from mocl_dist.runs.run import Run, RunResult
 
 
 @dataclass(frozen=True)
@@ -81,12 +81,7 @@ class Tally:
                 self.scoring_seconds += time.monotonic() - started
 
     def results(self) -> tuple[list[RunResult], set[str]]:
-        def copy(result: RunResult) -> RunResult:
-            # Copied first, so that no score lacks its stage.
-            routed, known = dict(result.routed), dict(result.known)
-            return RunResult(result.run, dict(result.stages), known, routed, dict(result.failures))
-
-        return [copy(result) for result, _ in self._runs], set(self.trained)
+        return [result.snapshot() for result, _ in self._runs], set(self.trained)
 
     def progress(self, running: Sequence[tuple[Job, int]]) -> Progress:
         """Sums up the progress. `running` holds each job under way, with its number of finished epochs."""
@@ -94,7 +89,7 @@ class Tally:
         waiting = {
             each for result, ids in sound for index, each in enumerate(ids) if index not in result.stages
         }
-        scores_done = sum(len(result.known) + len(result.routed) for result, _ in sound)
+        scores_done = sum(len(result.records) for result, _ in sound)
         return Progress(
             trained=len(self.trained),
             reused=self.reused,

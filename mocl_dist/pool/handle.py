@@ -22,7 +22,7 @@ from mocl_dist.pool.context import WorkerContext
 from mocl_dist.pool.coordinator import Coordinator
 from mocl_dist.pool.executor import Progress
 from mocl_dist.pool.hardware import WorkerResources
-from mocl_dist.runs.plan import Run, RunResult
+from mocl_dist.runs.run import Run, RunResult
 from mocl_dist.spec.workers import WorkersSpec
 
 # Short of memory, Ray kills actors of any size: the coordinator and Tune's too.

@@ -11,7 +11,7 @@ from mocl_dist.pool.context import Runner
 from mocl_dist.pool.executor import Progress, Tally
 from mocl_dist.pool.trials import Trial
 from mocl_dist.runs.jobs import Job, Listener
-from mocl_dist.runs.plan import Run, RunResult
+from mocl_dist.runs.run import Run, RunResult
 from mocl_dist.runs.walk import Request, run_requests, walk
 from mocl_dist.store import Record, Store
 
@@ -35,7 +35,7 @@ class InProcess:
             outcome = self._outcome(request.job, lambda epochs: None)
             if isinstance(outcome, Record):
                 return outcome
-            result.failures.setdefault(result.run.chain.specs[request.index].config.task.name, str(outcome))
+            result.fail(request.index, outcome)
             return None
 
         while self._unfinished:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from mocl_dist.learning.config import Epoch
 from mocl_dist.runs.facts import ScoreFacts
 from mocl_dist.runs.jobs import KnownJob, Stage, StageJob
-from mocl_dist.runs.plan import Chain
+from mocl_dist.runs.run import Chain
 from mocl_dist.runs.walk import Request, stage_requests
 from mocl_dist.store import Record
 

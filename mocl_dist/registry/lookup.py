@@ -19,13 +19,13 @@ if TYPE_CHECKING:
     from mocl_dist.learning.routers import Router
     from mocl_dist.modules.base import ModuleKind
 
-_METHODS = ("mocl", "per_task", "sequential", "progprompt", "epi")
+_METHODS = ("mocl", "per_task", "sequential", "progprompt", "epi", "no_module")
 _BASELINES = ("inc_lora", "olora", "inflora", "ewc", "replay", "multitask")
 _METRICS = ("accuracy", "weighted_f1", "macro_f1", "rouge_l", "exact_match", "edit_similarity", "sari")
 BUILT_IN: dict[Role, dict[str, str]] = {  # {name: the module that holds it}
     "method": {name: f"learning.methods.{name}" for name in _METHODS}
     | {name: f"baselines.{name}" for name in _BASELINES},
-    "router": dict.fromkeys(("blend", "key", "gaussian"), "learning.routers"),
+    "router": dict.fromkeys(("blend", "key", "gaussian", "all_classes"), "learning.routers"),
     "module": {name: f"modules.{name}" for name in ("prefix", "lora")},
     "metric": dict.fromkeys(_METRICS, "learning.metrics"),
 }
@@ -91,8 +91,8 @@ class Registry:
     def kind(self, name: str, /, **params: Any) -> ModuleKind:
         return self.find("module", name)(**params)
 
-    def router(self, name: str) -> Router:
-        return self.find("router", name)()
+    def router(self, name: str, /, **params: Any) -> Router:
+        return self.find("router", name)(**params)
 
     def metric(self, name: str) -> Metric:
         return self.find("metric", name)()

@@ -29,7 +29,7 @@ class Budget:
 def budgets(sweep: NamedSweep) -> dict[str, Budget]:
     search, tuned_by = sweep.spec.search, sweep.manifest.tuned_by
     if search is None:
-        return dict.fromkeys(sweep.spec.methods, Budget())
+        return dict.fromkeys(sweep.manifest.trained_methods, Budget())
     trials = grouped(sweep.tables["trials"].select(["method", "trial"]).to_pylist(), "method")
 
     def budget(method: str) -> Budget:
@@ -40,7 +40,7 @@ def budgets(sweep: NamedSweep) -> dict[str, Budget]:
         is_over = done and sweep.manifest.state == "finished"
         return Budget(max(done) if is_over else search.trials, search.strategy)
 
-    return {method: budget(method) for method in sweep.spec.methods}
+    return {method: budget(method) for method in sweep.manifest.trained_methods}
 
 
 def reads_old_rows(sweep: NamedSweep, method: str) -> bool:

@@ -33,7 +33,7 @@ def unfinished(sweeps: Sequence[NamedSweep]) -> str:
         min(map(sweep.finished, sweep.lines_of(method, config)))
         for sweep in sweeps
         for method in sweep.spec.methods
-        for config in sweep.configs
+        for config in sweep.configs_of(method)
     ]
     finished, expected = map(sum, zip(*counts, strict=True))
     if finished < expected:
@@ -80,7 +80,7 @@ def _unequal_tuning(sweeps: Sequence[NamedSweep]) -> Iterator[str]:
             had.setdefault(budget, {}).setdefault(sweep, []).append(method)
 
     def who(methods: dict[NamedSweep, list[str]]) -> str:
-        if len(sweeps) > 1 and all(each == sweep.spec.methods for sweep, each in methods.items()):
+        if len(sweeps) > 1 and all(each == sweep.manifest.trained_methods for sweep, each in methods.items()):
             return variants_named(list(methods), sweeps)
         names = listed(list(dict.fromkeys(method for each in methods.values() for method in each)))
         if len(methods) < len(sweeps):
@@ -108,7 +108,7 @@ def _old_data(sweeps: Sequence[NamedSweep]) -> Iterator[str]:
     keeps = {
         method: each.manifest.methods[method].keeps_old_data
         for each in sweeps
-        for method in each.spec.methods
+        for method in each.manifest.trained_methods
     }
     if any(keeps.values()) and not all(keeps.values()):
         names = listed([method for method in keeps if keeps[method]])
@@ -126,7 +126,7 @@ def _is_trivial_on(sweep: NamedSweep, method: str, task: str) -> bool:
 def _trivial(sweeps: Sequence[NamedSweep]) -> Iterator[str]:
     found: dict[str, list[tuple[NamedSweep, str]]] = {}
     for sweep in sweeps:
-        for method, task in product(sweep.spec.methods, sweep.spec.tasks):
+        for method, task in product(sweep.manifest.trained_methods, sweep.manifest.tasks):
             if _is_trivial_on(sweep, method, task):
                 found.setdefault(method, []).append((sweep, task))
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from mocl_dist.report import overview, record
 from mocl_dist.report.cautions import cautions
+from mocl_dist.report.evaluations import evaluations
 from mocl_dist.report.methods import method_tables
 from mocl_dist.report.model import Caution, Chart, ReportBlock, ReportSection, Table, View, slug
 from mocl_dist.report.naming import named, settings
@@ -81,6 +82,7 @@ def sections(sweeps: Sequence[NamedSweep]) -> list[ReportSection]:
         [
             one_view("Verdict", _verdict(sweeps, standings)),
             one_view("Scores", _scores(sweeps, standings)),
+            one_view("Evaluations", evaluations(sweeps)),
             view_per_sweep("Methods", lambda sweep: _methods(sweep, sweeps)),
             view_per_sweep("Tuning", tuning),
             many_views("Tasks", "Task", task_views),

@@ -36,7 +36,7 @@ def _facts(sweeps: Sequence[NamedSweep]) -> list[str]:
 
     def of(sweep: NamedSweep) -> list[str]:
         spec = sweep.spec
-        sizes = {"task": spec.tasks, "order": spec.orders, "seed": spec.seeds, "method": spec.methods}
+        sizes = {"task": spec.learnt_tasks, "order": spec.orders, "seed": spec.seeds, "method": spec.methods}
         search = [f"{spec.search.strategy} search"] if spec.search else []
         return [spec.backbone.model, *(counted(len(each), noun) for noun, each in sizes.items()), *search]
 

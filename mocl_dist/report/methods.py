@@ -60,8 +60,7 @@ def _by_task_table(sweep: NamedSweep) -> Table:
     config, facts = shown_config(sweep), sweep.manifest.tasks
     rows: list[list[Cell]] = [
         [line_name(sweep, line), *(average(sweep, line, task=task) for task in facts)]
-        for line in sweep.lines
-        if line.config == config
+        for line in sweep.lines_under(config)
     ]
     floors = [percent(each.commonest_score) for each in facts.values()]
     if any(floor is not None for floor in floors):

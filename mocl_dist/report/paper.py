@@ -84,7 +84,7 @@ def _annotated(table: Table, headings: dict[int, str], sweeps: Sequence[NamedSwe
     if len(headings) == 1:
         caption, headings = f"{headings[0]}. {caption}", {}
     notes = [caption]
-    if all(line.config == "tuned" for _, line in lines):
+    if all(shown_config(sweep) == "tuned" for sweep, _ in lines):
         notes.append("Parameters were tuned on validation rows.")
     notes += [*unfair(sweeps), *legend(sweeps, table.rows)]
     return replace(table, notes=notes, headings=headings)
@@ -145,7 +145,7 @@ def _by_axes(sweeps: Sequence[NamedSweep], lines: Lines, axis: str, values: list
 def main_tables(sweeps: Sequence[NamedSweep]) -> Iterable[Table]:
     """Choose the layout. In an ablation, the longest axis that fits across a page gives the columns."""
     configs = {sweep: shown_config(sweep) for sweep in sweeps}
-    lines = [(sweep, line) for sweep in sweeps for line in sweep.lines if line.config == configs[sweep]]
+    lines = [(sweep, line) for sweep in sweeps for line in sweep.lines_under(configs[sweep])]
     every = [settings(sweep, sweeps) for sweep in sweeps]
     axes = {axis: list(dict.fromkeys(each[axis] for each in every)) for axis in every[0]}
     fitting = [axis for axis, values in axes.items() if len(values) <= MOST_COLUMNS]

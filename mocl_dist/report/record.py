@@ -74,7 +74,7 @@ def failures(sweep: NamedSweep) -> list[ReportBlock]:
 
 def _data(manifests: Sequence[Manifest]) -> Table:
     """Tabulate the tasks' sizes. A task gets several rows if the variants drew different data for it."""
-    tasks = {(name, facts.digest): facts for each in manifests for name, facts in each.tasks.items()}
+    tasks = {(name, facts.digest): facts for each in manifests for name, facts in each.all_tasks.items()}
     names = list(dict.fromkeys(name for name, _ in tasks))
     rows: list[list[Cell]] = [
         [

@@ -11,6 +11,12 @@ from mocl_dist.results.statistics import Line, NamedSweep, Tables
 RUN = ("method", "config", "order")
 
 
+def _shaded(shares: Iterable[float | None]) -> Number:
+    """Show the mean of the seeds' values as a cell of a heat map."""
+    mean = whole_mean(shares)
+    return Number(None) if mean is None else Number(100 * mean, shade=min(max(mean, 0), 1))
+
+
 def _heat_map(
     title: str,
     axes: tuple[str, str],
@@ -25,8 +31,7 @@ def _heat_map(
     """
 
     def cell(row: str, column: str) -> Number:
-        mean = whole_mean(shares(row, column))
-        return Number(None) if mean is None else Number(100 * mean, shade=min(max(mean, 0), 1))
+        return _shaded(shares(row, column))
 
     rows: list[list[Cell]] = [
         [row, *("" if triangle and right > down else cell(row, column) for right, column in enumerate(tasks))]
@@ -35,15 +40,33 @@ def _heat_map(
     return Table(title, [axes[0], *tasks], rows, notes=[note], heat_map=axes[1])
 
 
-def _score_matrix(sweep: NamedSweep, line: Line, order: int) -> Table:
-    tasks = sweep.orders[order]
+def _score_matrices(sweep: NamedSweep, line: Line, order: int) -> Iterator[Table]:
+    """Make a heat map of a line's scores after each task, unless it was scored only after the last."""
+    tasks, evaluate, unlearnt = sweep.orders[order], sweep.spec.evaluate, sweep.scores_unlearnt(line)
+    held_out = evaluate.held_out if unlearnt else []
+    has_future = unlearnt and evaluate.future_tasks
 
-    def shares(last: str, task: str) -> Iterator[float | None]:
-        after = tasks.index(last) + 1
-        return (sweep.score(line, order, seed, after, task) for seed in sweep.spec.seeds)
+    def cell(after: int, task: str) -> Cell:
+        if task in tasks[:after]:
+            is_scored = sweep.is_scored_throughout(line) or after == len(tasks)
+            metric = sweep.metric(line.router)
+        else:
+            is_scored, metric = has_future or task in held_out, "mixed"
+        scores = (sweep.score(line, order, seed, after, task, metric) for seed in sweep.spec.seeds)
+        return _shaded(scores) if is_scored else ""
 
-    note = "Each column's test score with the task known, after each row's task was learnt."
-    return _heat_map("Scores after each task", ("After", "Scored on"), note, tasks, shares)
+    if not (sweep.is_scored_throughout(line) or held_out or has_future):
+        return
+    setting = "with the task known" if line.task_known else f"under {line.router}"
+    note = f"Each column's test score {setting}, after each row's task was learnt."
+    if has_future:
+        note += " Above the diagonal are the tasks that were still to come."
+    rows: list[list[Cell]] = [
+        [last, *(cell(after, task) for task in (*tasks, *held_out))] for after, last in enumerate(tasks, 1)
+    ]
+    title = "Scores after each task" if line.task_known else f"Scores after each task {setting}"
+    columns = ["After", *tasks, *(f"{task} (held out)" for task in held_out)]
+    yield Table(title, columns, rows, notes=[note], heat_map="Scored on")
 
 
 def _weights_matrix(rows: list[Row], tasks: list[str], seeds: list[int]) -> Table:
@@ -126,7 +149,7 @@ def run_views(sweep: NamedSweep) -> Iterator[View]:
             continue
         tasks, lines = sweep.orders[order], sweep.lines_of(method, config)
         blocks: list[ReportBlock] = [_task_scores(sweep, lines, order)]
-        blocks += [_score_matrix(sweep, each, order) for each in lines if each.task_known]
+        blocks += [matrix for each in lines for matrix in _score_matrices(sweep, each, order)]
         if run in weights:
             blocks.append(_weights_matrix(weights[run], tasks, seeds))
         blocks += [

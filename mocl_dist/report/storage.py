@@ -58,7 +58,7 @@ def _stored(sweep: NamedSweep) -> Iterator[_Stored]:
             total(line, columns, order, seed) for order in sweep.orders for seed in sweep.spec.seeds
         )
 
-    for method, config in product(sweep.spec.methods, sweep.configs):
+    for method, config in product(sweep.manifest.trained_methods, sweep.configs):
         traits, line = sweep.manifest.methods[method], sweep.first_line(method, config)
         yield _Stored(
             sweep,

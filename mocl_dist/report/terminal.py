@@ -10,6 +10,7 @@ from rich.text import Text
 
 from mocl_dist.report import tuning
 from mocl_dist.report.cautions import cautions, unfinished
+from mocl_dist.report.evaluations import evaluations
 from mocl_dist.report.methods import scores_table
 from mocl_dist.report.model import Cell, Table, one_line
 from mocl_dist.report.verdict import leading
@@ -77,6 +78,9 @@ def print_results(sweeps: Sequence[NamedSweep], console: Console) -> None:
     """Print the verdict last, so that it stays on the screen. A single sweep gets its details first."""
     if len(sweeps) == 1:
         _print_details(sweeps[0], console)
+    for block in evaluations(sweeps):
+        if isinstance(block, Table):
+            _print_table(block, console)
     standings = leading(sweeps)
     if standings and standings[0].gaps:
         _print_table(_narrowed(standings[0].table(), console), console)

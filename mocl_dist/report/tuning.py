@@ -78,7 +78,7 @@ def _edges(sweep: NamedSweep, winner: Row) -> list[str]:
 def _outcome(sweep: NamedSweep, gain: Estimate | None) -> Outcome:
     if gain is None:
         return Outcome("unfinished", "Whether tuning helped {method} is not known: some runs are missing.")
-    verdict = gain.verdict(len(sweep.spec.methods))
+    verdict = gain.verdict(len(sweep.manifest.trained_methods))
     if verdict is Verdict.IDENTICAL:
         return Outcome("no change", "Tuning left the test score of {method} unchanged.")
     if verdict is Verdict.ONE_SEED:
@@ -175,7 +175,7 @@ def _winner_notes(sweep: NamedSweep, searches: list[_TaskSearch]) -> Iterator[st
     yield from findings[:MOST_EDGES]
     if len(findings) > MOST_EDGES:
         yield f"{len(findings) - MOST_EDGES} more winners are at an edge."
-    if untuned := [task for task in sweep.spec.tasks if task not in sweep.spec.orders[0]]:
+    if untuned := [task for task in sweep.spec.learnt_tasks if task not in sweep.spec.orders[0]]:
         yield f"Not in order 1, and so not tuned: {', '.join(untuned)}."
 
 
@@ -204,7 +204,7 @@ def _gains_table(sweep: NamedSweep) -> Table:
     if len(sweep.orders) > 1:
         spans["All orders"] = list(sweep.orders)
     rows: list[list[Cell]] = []
-    for method in sweep.spec.methods:
+    for method in sweep.manifest.trained_methods:
         rows.append([method_name(sweep, method), sweep.manifest.tuned_by.get(method, "")])
         for orders in spans.values():
             gain = sweep.tuning_gain(sweep.first_line(method, "tuned"), orders)

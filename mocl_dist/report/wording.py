@@ -99,8 +99,8 @@ def average(
 
 
 def forgetting(sweep: NamedSweep, line: Line) -> Cell:
-    """Show a line's forgetting. It is blank for a router, which is scored only after the last task."""
-    if not line.task_known or not sweep.transfer_orders:
+    """Show a line's forgetting. It is blank for a router that is scored only after the last task."""
+    if not sweep.is_scored_throughout(line) or not sweep.transfer_orders:
         return ""
     return marked(sweep, sweep.forgetting(line), line.config, sweep.transfer_orders)
 

@@ -15,8 +15,8 @@ from mocl_dist.registry import Registry
 from mocl_dist.results.manifest import Cost
 from mocl_dist.results.schemas import KEPT_BESIDE, SCHEMAS
 from mocl_dist.results.statistics import peak
-from mocl_dist.runs.facts import ScoreFacts, StageFacts
-from mocl_dist.runs.plan import RunResult
+from mocl_dist.runs.facts import Facts, FitFacts, ScoreFacts, StageFacts
+from mocl_dist.runs.run import RunResult, Score
 from mocl_dist.runs.stored import params_of
 from mocl_dist.store import Record, Store
 
@@ -66,8 +66,8 @@ class SweepResults:
             yield from ((stage.key, stage.facts) for stage in trial.stages if stage.facts)
 
     def score_records(self) -> dict[str, Record]:
-        groups = (records for result in self.runs for records in (result.known, result.routed))
-        return {record.key: record for records in groups for record in records.values()}
+        """The records of all the runs' jobs that train nothing."""
+        return {record.key: record for result in self.runs for record in result.records}
 
     def entries(self) -> set[str]:
         tried = {key for trial in self.trials for key in trial.entries}
@@ -116,7 +116,7 @@ class SweepResults:
         return Cost(
             training=sum(seconds.values()),
             pruned=sum(epoch.seconds for stage in stopped.values() for epoch in stage.epochs),
-            scoring=sum(ScoreFacts.of(record).seconds for record in self.score_records().values()),
+            scoring=sum(Facts.of(record).seconds for record in self.score_records().values()),
             saved_by_sharing=sum(seconds[key] * (count - 1) for key, count in uses.items()),
             saved_by_pruning=_saved_by_pruning(self.trials),
         )
@@ -129,41 +129,43 @@ def prediction_tables(
     parts = {name: [SCHEMAS[name].empty_table()] for name in ("predictions", "earlier_predictions")}
     loaded: dict[str, pa.Table] = {}
     for result in results:
-        for after, router, index, record in _kept_predictions(result):
+        for score, record in _kept_predictions(result):
             if record.key not in loaded:
                 loaded[record.key] = pq.read_table(pa.BufferReader(store.read(record)))
-            task = _task_names(result)[index]
-            stored = upgraded_predictions(loaded[record.key], _metric_of(result, index), truth[task]["label"])
-            constants = _run_columns(result) | {"after": after, "task": task, "router": router}
+            task = result.run.tasks[score.task].task
+            stored = upgraded_predictions(loaded[record.key], task.metric, truth[task.name]["label"])
+            constants = _run_columns(result) | _score_columns(result, score)
             columns = {name: pa.repeat(value, len(stored)) for name, value in constants.items()}
-            columns |= dict(truth[task]) | {name: stored[name] for name in stored.column_names}
-            table = "predictions" if after == len(result.run.tests) else "earlier_predictions"
+            columns |= dict(truth[task.name]) | {name: stored[name] for name in stored.column_names}
+            table = "predictions" if score.stage + 1 == len(result.run.tests) else "earlier_predictions"
             blank = {each.name: pa.nulls(len(stored), each.type) for each in SCHEMAS[table]}
             parts[table].append(pa.table(blank | columns, schema=SCHEMAS[table]))
     return {name: pa.concat_tables(each) for name, each in parts.items()}
 
 
-def _kept_predictions(result: RunResult) -> Iterator[tuple[int, str, int, Record]]:
-    """Yields the tasks learnt, the router, the task's index and the record of each score whose rows are kept.
+def _kept_predictions(result: RunResult) -> Iterator[tuple[Score, Record]]:
+    """Yields the scores whose rows are kept.
 
-    Keeping every earlier score's rows would take space that grows with the square of the number of tasks.
+    Keeping every earlier score's rows would take space that grows with the square of the number of tasks. So
+    only those are kept that forgetting rests on, and those that `evaluate` asked for.
     """
     run, last = result.run, len(result.run.tests) - 1
-    if last not in result.stages:
+    if not result.has_reached(last):
         return
-    final = {("known", task): _known_at(result, last, task) for task in range(last + 1)} | result.routed
-    for (router, task), record in sorted(final.items()):
-        if record and router in run.routers:
-            yield last + 1, router, task, record
+    scores = _scores(result)
+    kept = {each for each in scores if each.stage == last}
+    # The backbone alone gives an unlearnt task the same answers after every task.
+    kept |= {each for each in result.further if run.chain.traits.trains or each.is_learnt}
     for task in range(last) if run.chain.traits.forgets and "known" in run.routers else ():
-        scores = {
-            stage: ScoreFacts.of(result.known[stage, task]).scores[_metric_of(result, task)]
+        values = {
+            stage: ScoreFacts.of(result.known[stage, task]).scores[run.tests[task].task.metric]
             for stage in range(task, last)
             if (stage, task) in result.known
         }
-        if task in scores:
-            for stage in sorted({task, peak(scores)}):
-                yield stage + 1, "known", task, result.known[stage, task]
+        if task in values:
+            kept |= {Score("known", stage, task) for stage in (task, peak(values))}
+    for score in sorted(kept & scores.keys()):
+        yield score, scores[score]
 
 
 def _own_columns(settings: Sequence[Row]) -> list[pa.Field]:
@@ -176,57 +178,51 @@ def _own_columns(settings: Sequence[Row]) -> list[pa.Field]:
     return [pa.field(name, pa.infer_type(values[name])) for name in own]
 
 
-def _metric_of(result: RunResult, task: int) -> str:
-    return result.run.chain.specs[task].config.task.metric
-
-
-def _task_names(result: RunResult) -> list[str]:
-    return [spec.config.task.name for spec in result.run.chain.specs]
-
-
 def _run_columns(result: RunResult) -> Row:
     run = result.run
     return {"method": run.chain.method, "config": run.config, "order": run.order, "seed": run.seed}
 
 
-def _known_at(result: RunResult, stage: int, task: int) -> Record | None:
-    """Returns a task's known-task score after a stage.
+def _scores(result: RunResult) -> dict[Score, Record]:
+    """All of a run's finished scores. One that frozen modules cannot change is repeated after each task."""
+    stages = filter(result.has_reached, range(len(result.run.tests))) if "known" in result.run.routers else ()
+    known = {
+        Score("known", stage, task): record
+        for stage in stages
+        for task in range(stage + 1)
+        if (record := result.known_at(stage, task))
+    }
+    return known | dict(sorted(result.further.items()))
 
-    Frozen modules do not change, so only a method that forgets is scored again after each task.
-    """
-    return result.known.get((stage if result.run.chain.traits.forgets else task, task))
+
+def _score_columns(result: RunResult, score: Score) -> Row:
+    unlearnt = "future" if score.task < len(result.run.tests) else "held_out"
+    return {
+        "after": score.stage + 1,
+        "task": result.run.tasks[score.task].task.name,
+        "router": score.router,
+        "evaluation": "learnt" if score.is_learnt else unlearnt,
+    }
 
 
 def _run_rows(result: RunResult) -> Iterator[tuple[str, Row]]:
-    names = _task_names(result)
-
-    def scores(record: Record, after: int, task: int, router: str) -> Iterator[tuple[str, Row]]:
-        facts = ScoreFacts.of(record)
-        row = {"after": after, "task": names[task], "router": router, "rows": facts.rows}
-        for metric, value in facts.scores.items():
-            yield "scores", row | {"metric": metric, "value": value}
-
+    names = [each.task.name for each in result.run.tests]
     for index, stage in sorted(result.stages.items()):
-        yield (
-            "runs",
-            {
-                "after": index + 1,
-                "task": names[index],
-                "stage": stage.record.key,
-                "checksum": stage.record.checksum,
-            },
-        )
-        for task in range(index + 1) if "known" in result.run.routers else ():
-            if record := _known_at(result, index, task):
-                yield from scores(record, index + 1, task, "known")
+        used = {"stage": stage.record.key, "checksum": stage.record.checksum}
+        yield "runs", {"after": index + 1, "task": names[index]} | used
         if result.run.chain.traits.weighs and (record := result.known.get((index, index))):
             # A first task has nothing to weigh.
             for module, weight in (ScoreFacts.of(record).weights or {names[index]: 1.0}).items():
                 yield "weights", {"task": names[index], "module": module, "weight": weight}
-    for (router, task), record in sorted(result.routed.items()):
-        yield from scores(record, len(names), task, router)
-        for routed_task, rows in ScoreFacts.of(record).routes:
-            yield "routes", {"router": router, "task": names[task], "routed_task": routed_task, "rows": rows}
+    for score, record in _scores(result).items():
+        facts, columns = ScoreFacts.of(record), _score_columns(result, score)
+        for metric, value in facts.scores.items():
+            yield "scores", columns | {"metric": metric, "value": value, "rows": facts.rows}
+        for routed_task, rows in facts.routes if score.stage == len(names) - 1 else ():
+            yield "routes", columns | {"routed_task": routed_task, "rows": rows}
+    for (router, task), record in sorted(result.fits.items()):
+        kept = {"entry": record.key, "parameters": FitFacts.of(record).parameters}
+        yield "fits", {"router": router, "task": names[task]} | kept
     for name, cause in result.failures.items():
         yield "failures", {"task": name, "cause": cause}
 

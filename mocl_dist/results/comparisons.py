@@ -50,8 +50,9 @@ def rankings(sweeps: Sequence[NamedSweep]) -> list[Ranking]:
     for sweep in sweeps:
         for line in sweep.lines:
             if score := sweep.final(line):
-                # A sweep without a search takes part in both the tuned ranking and the untuned one.
-                is_tuned = [line.config == "tuned"] if sweep.spec.search else [True, False]
+                # A line without a search takes part in both the tuned ranking and the untuned one.
+                is_searched = "tuned" in sweep.configs_of(line.method)
+                is_tuned = [line.config == "tuned"] if is_searched else [True, False]
                 for tuned in is_tuned:
                     group = (line.task_known, tuned, sweep.measure(line.router))
                     groups.setdefault(group, []).append(Entry(sweep, line, score))

@@ -54,7 +54,8 @@ class Manifest(BaseModel):
     versions: dict[str, str]
     backbone: dict[str, Any]  # the fields of `ModelId`
     device: str
-    tasks: dict[str, TaskFacts]
+    tasks: dict[str, TaskFacts]  # those that are learnt
+    held_out: dict[str, TaskFacts] = {}
     inputs_reveal_task: bool  # the tasks' field names or templates differ
     prompt_rule: int | None = None  # the `rule` of `Rendering`, if it was recorded
     methods: dict[str, MethodTraits]
@@ -78,6 +79,14 @@ class Manifest(BaseModel):
         return variant_name(self.axes)
 
     @property
+    def all_tasks(self) -> dict[str, TaskFacts]:
+        return self.tasks | self.held_out
+
+    @property
+    def trained_methods(self) -> list[str]:
+        return [method for method in self.spec.methods if self.methods[method].trains]
+
+    @property
     def tuners(self) -> list[str]:
         """The methods that had studies of their own."""
         searched = self.spec.search.method if self.spec.search else []
@@ -97,7 +106,7 @@ class Manifest(BaseModel):
             spec.model_dump(exclude=_NO_BEARING_ON_RESULTS | {"params": True, "search": True}),
             [spec.params.of(task, method).in_effect() for method in spec.methods for task in spec.tasks],
             self._search_asked(),
-            {name: facts.digest for name, facts in self.tasks.items()},
+            {name: facts.digest for name, facts in self.all_tasks.items()},
             [self.backbone[name] for name in ("digest", "precision")],
             sorted(self.code.values()),
             self.variants,

@@ -31,12 +31,13 @@ _PREDICTION = {
 }
 
 _COLUMNS = {
-    # Router "known" has a row for every task learnt so far at every `after`; the others only after the
-    # last task, each with the task's own metric, "strict" and "routing". Values run from 0 to 1.
+    # Router "known" has a row for every task learnt so far at every `after`. By default the others have rows
+    # only after the last task, with the task's own metric, "strict" and "routing". Values run from 0 to 1.
     "scores": _RUN
     | {"after": COUNT, "task": TEXT, "router": TEXT, "metric": TEXT, "value": NUMBER, "rows": COUNT},
     "predictions": _RUN | _PREDICTION,
     # For a method that forgets: each task's predictions just after it was learnt, and when it scored best.
+    # It also has the predictions of the scores that `evaluate` adds before the last task.
     "earlier_predictions": _RUN | {"after": COUNT} | _PREDICTION,
     # A row for each finished trial and task. Trial 0 holds the file's own parameters. Under `joint`,
     # `value` is the trial's mean on every row, and `task_value` the task's own score if it was reached.
@@ -87,6 +88,8 @@ _COLUMNS = {
     # The mean weight that `task`'s test rows give to the module of task `module`, with the task known.
     "weights": _RUN | {"task": TEXT, "module": TEXT, "weight": NUMBER},
     "routes": _RUN | {"router": TEXT, "task": TEXT, "routed_task": TEXT, "rows": COUNT},
+    # What a router with a `fit` of its own keeps of each task. `entry` is its key in the store.
+    "fits": _RUN | {"router": TEXT, "task": TEXT, "entry": TEXT, "parameters": COUNT},
     "importances": {"study": TEXT, "method": TEXT, "task": TEXT, "parameter": TEXT, "importance": NUMBER},
     # Work that did not finish. `order` and `seed` are null for a search, whose `config` is "tuned".
     "failures": _RUN | {"task": TEXT, "cause": TEXT},
@@ -100,7 +103,11 @@ _COLUMNS = {
 
 # How many numbers a stage keeps beside its module. "statistics" are what the gaussian router reads.
 KEPT_BESIDE = ("head", "key", "extra", "state", "statistics")
-_LATER = {"stages": {f"{group}_parameters": COUNT for group in KEPT_BESIDE}}
+_LATER = {
+    "stages": {f"{group}_parameters": COUNT for group in KEPT_BESIDE},
+    # `evaluation` is "learnt", "future" or "held_out".
+    **{name: {"evaluation": TEXT} for name in ("scores", "predictions", "earlier_predictions")},
+}
 
 # New columns come last, so that those of earlier releases keep their places.
 SCHEMAS = {

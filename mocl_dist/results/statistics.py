@@ -80,7 +80,7 @@ class NamedSweep:
             Line(method, config, router)
             for method in spec.methods
             for router in manifest.methods[method].routers_among(spec.routers)
-            for config in self.configs
+            for config in self.configs_of(method)
         ]
         key = [*Line._fields, "order", "seed", "after", "task", "metric"]
         self._values = {
@@ -103,23 +103,40 @@ class NamedSweep:
         """Keyed as `predictions` are, and then by the number of tasks learnt."""
         return by_score(self.tables["earlier_predictions"], "after")
 
+    def configs_of(self, method: str) -> list[str]:
+        return self.configs if self.manifest.methods[method].trains else ["given"]
+
+    def lines_under(self, config: str) -> list[Line]:
+        """The lines of a config. A method that trains nothing has only "given" lines, which count in both."""
+        methods = self.manifest.methods
+        return [each for each in self.lines if each.config == config or not methods[each.method].trains]
+
     def lines_of(self, method: str, config: str) -> list[Line]:
-        return [each for each in self.lines if (each.method, each.config) == (method, config)]
+        return [each for each in self.lines_under(config) if each.method == method]
 
     def first_line(self, method: str, config: str) -> Line:
         """Return the method's main line, which has the task known if the method can be told the task."""
         return self.lines_of(method, config)[0]
 
+    def is_scored_throughout(self, line: Line) -> bool:
+        """Whether the line's learnt tasks are scored after every task, and not only after the last."""
+        return line.task_known or self.spec.evaluate.routers == "every_task"
+
+    def scores_unlearnt(self, line: Line) -> bool:
+        """Whether this is a line under which the method's held-out and future tasks are scored."""
+        return line.router in self.manifest.methods[line.method].unlearnt_routers(self.spec.routers)
+
     def metric(self, router: str) -> str:
         """Name the headline metric under this router. "mixed" means that each task uses its own."""
         if self.strict and router != "known":
             return "strict"
-        own = {task.metric for task in self.spec.tasks.values()}
+        own = {task.metric for task in self.spec.learnt_tasks.values()}
         return own.pop() if len(own) == 1 else "mixed"
 
     def measure(self, router: str) -> Hashable:
         """Return a key that is equal for comparable scores: those of the same tasks and metrics."""
-        return frozenset((name, task.metric) for name, task in self.spec.tasks.items()), self.metric(router)
+        tasks = self.spec.learnt_tasks.items()
+        return frozenset((name, task.metric) for name, task in tasks), self.metric(router)
 
     def is_hindsight(self, config: str, orders: Iterable[int]) -> bool:
         """Whether these runs' parameters were chosen with knowledge of tasks that come later.
@@ -147,6 +164,12 @@ class NamedSweep:
         ]
         return len(finals) - finals.count(None), len(finals)
 
+    def _is_final(self, line: Line, order: int, after: int, task: str) -> bool:
+        """Whether a score rests on the same predictions as the task's score after the last task."""
+        tasks, traits = self.orders[order], self.manifest.methods[line.method]
+        is_frozen = not traits.trains or (not traits.forgets and task in tasks[:after])
+        return after == len(tasks) or (line.task_known and is_frozen)
+
     def _influence(
         self, line: Line, order: int, seed: int, after: int, task: str, metric: str, value: float
     ) -> tuple[Hashable, np.ndarray]:
@@ -155,12 +178,12 @@ class NamedSweep:
         Scores with equal keys were measured on the same rows, so their difference can be paired.
         """
         metric = self._metric_of(task, metric)
-        is_final = after == len(self.orders[order]) or not self.manifest.methods[line.method].forgets
+        is_final = self._is_final(line, order, after, task)
         key = (*line, order, seed, task) if is_final else (*line, order, seed, task, after)
         rows = (self.predictions if is_final else self._earlier_predictions).get(key)
         if rows is None:
             # A score without predictions cannot be paired, so assume the largest variance possible.
-            variance = abs(value * (1 - value)) / self.manifest.tasks[task].test_rows
+            variance = abs(value * (1 - value)) / self.manifest.all_tasks[task].test_rows
             return (self, line, task, is_final), np.array([math.sqrt(variance)])
         if (key, metric) not in self._influences:
             numbers = rows["row"].to_numpy()
@@ -169,7 +192,7 @@ class NamedSweep:
             self._influences[key, metric] = (task, hash(numbers[in_row_order].tobytes())), moves
         return self._influences[key, metric]
 
-    def _mean_score(
+    def mean_score(
         self, line: Line, pick: Pick, orders: Sequence[int], metric: str = "mixed"
     ) -> MeanScore | None:
         """Average the scores that `pick` names, or return None if any is missing.
@@ -191,7 +214,7 @@ class NamedSweep:
                 parts[seed].append(value / len(picked))
                 rows, moves = self._influence(line, order, seed, after, task, metric, value)
                 by_row[rows] = by_row.get(rows, 0) + weight * moves
-                one_row[rows] = one_row.get(rows, 0) + weight / self.manifest.tasks[task].test_rows
+                one_row[rows] = one_row.get(rows, 0) + weight / self.manifest.all_tasks[task].test_rows
         by_seed = {seed: math.fsum(each) / len(orders) for seed, each in parts.items()}
         return MeanScore(by_seed, by_row, one_row)
 
@@ -209,7 +232,7 @@ class NamedSweep:
             return [(len(tasks), each) for each in tasks if task in (None, each)]
 
         chosen = [order for order in orders or self.orders if task is None or task in self.orders[order]]
-        return self._mean_score(line, pick, chosen, metric or self.metric(line.router))
+        return self.mean_score(line, pick, chosen, metric or self.metric(line.router))
 
     def average(
         self,
@@ -223,7 +246,7 @@ class NamedSweep:
 
     def average_after(self, line: Line, after: int) -> Estimate | None:
         """Average the scores of the first `after` tasks, once they are learnt, in orders that long."""
-        score = self._mean_score(
+        score = self.mean_score(
             line,
             lambda order, _: [(after, task) for task in self.orders[order][:after]],
             [order for order, tasks in self.orders.items() if len(tasks) >= after],
@@ -241,15 +264,18 @@ class NamedSweep:
 
     def _just_learnt(self, line: Line, places: slice) -> MeanScore | None:
         """Average the scores that the tasks at `places` in each order had just after they were learnt."""
-        return self._mean_score(
-            line, lambda order, _: list(enumerate(self.orders[order], 1))[places], self.transfer_orders
+        return self.mean_score(
+            line,
+            lambda order, _: list(enumerate(self.orders[order], 1))[places],
+            self.transfer_orders,
+            self.metric(line.router),
         )
 
     def _earlier_tasks_at_end(self, line: Line) -> MeanScore | None:
         def pick(order: int, _: int) -> list[tuple[int, str]]:
             return [(len(self.orders[order]), task) for task in self.orders[order][:-1]]
 
-        return self._mean_score(line, pick, self.transfer_orders)
+        return self.mean_score(line, pick, self.transfer_orders, self.metric(line.router))
 
     def forward_transfer(self, line: Line) -> Estimate | None:
         """Average, over tasks 2..N, a task's score just after it is learnt minus that of `per_task`."""
@@ -264,12 +290,14 @@ class NamedSweep:
 
     def forgetting(self, line: Line) -> Estimate | None:
         """Average, over tasks 1..N-1, a task's best score before the last task minus its final score."""
+        metric = self.metric(line.router)
 
         def peaks(order: int, seed: int) -> Iterable[tuple[int, str]]:
             tasks = self.orders[order]
             for learnt, task in enumerate(tasks[:-1], 1):
                 values = {
-                    after: self.score(line, order, seed, after, task) for after in range(learnt, len(tasks))
+                    after: self.score(line, order, seed, after, task, metric)
+                    for after in range(learnt, len(tasks))
                 }
                 # A missing score ranks highest, so that it is picked and the result is missing too.
                 yield (
@@ -278,7 +306,7 @@ class NamedSweep:
                 )
 
         return difference(
-            self._mean_score(line, peaks, self.transfer_orders), self._earlier_tasks_at_end(line)
+            self.mean_score(line, peaks, self.transfer_orders, metric), self._earlier_tasks_at_end(line)
         )
 
     def headline(self) -> list[dict[str, Any]]:

@@ -8,23 +8,43 @@ from mocl_dist.data.rows import TaskInfo
 from mocl_dist.errors import InputError
 from mocl_dist.learning.config import NAMED_PARAMS, TrainConfig
 from mocl_dist.learning.methods.base import Method
+from mocl_dist.learning.routers import Router
 from mocl_dist.modules.base import ModuleKind
 from mocl_dist.registry import BUILT_IN, Registry
 from mocl_dist.registry.parameters import in_keys
+from mocl_dist.runs.jobs import RouterSpec
 from mocl_dist.spec import Compose, Params
-from mocl_dist.spec.traits import MethodTraits
+from mocl_dist.spec.traits import ALL_CLASSES, WITHOUT_ROUTING, MethodTraits
 
 
 def traits_of(registry: Registry, method: str) -> MethodTraits:
-    """Returns a method's traits. If it is scored with the task unknown, it also gets the plugins' routers."""
+    """Returns a method's traits, with the further routers that it is offered.
+
+    A method that has a router gets the plugins' routers too. One whose weights answer every task gets
+    `all_classes`.
+    """
     traits = registry.method(method).traits
     for router in traits.routers:
         if router not in ("known", *registry.names("router")):
             raise InputError(f'plugins: {method} is scored with the router "{router}", and there is none')
     if (traits.forgets or traits.keeps_old_data) and not traits.chained:
         raise InputError(f"plugins: {method} needs the earlier stages, so it must leave `chained` True")
-    added = [each for each in registry.names("router") if each not in (*BUILT_IN["router"], *traits.routers)]
-    return traits if traits.routers == ("known",) else replace(traits, routers=(*traits.routers, *added))
+    if ALL_CLASSES in traits.routers and not traits.has_one_model:
+        raise InputError(f"plugins: {ALL_CLASSES} uses the latest weights, so {method} must set `forgets`")
+    added = []
+    if not set(traits.routers) <= set(WITHOUT_ROUTING):
+        added += [each for each in registry.names("router") if each not in BUILT_IN["router"]]
+    if traits.has_one_model and "known" in traits.routers:
+        added.append(ALL_CLASSES)
+    return replace(traits, routers=tuple(dict.fromkeys([*traits.routers, *added])))
+
+
+def router_spec(registry: Registry, name: str, params: Params) -> RouterSpec:
+    if name == "known":
+        return RouterSpec(name)
+    router = registry.find("router", name)
+    has_own_fit = issubclass(router, Router) and router.fit is not Router.fit
+    return RouterSpec(name, registry.code("router", name), params.of_router(name, registry), has_own_fit)
 
 
 @dataclass(frozen=True)

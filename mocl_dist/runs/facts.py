@@ -50,4 +50,11 @@ class ScoreFacts(Facts):
     rows: int
     scores: dict[str, float]  # by metric
     weights: dict[str, float] | None = None  # with the task known: the mean weight of each task's module
-    routes: list[tuple[str, int]] = []  # with the task unknown: how many rows were routed to each task
+    # With the task unknown: how many rows were routed to each task. Text that is no task's label has None.
+    routes: list[tuple[str | None, int]] = []
+
+
+class FitFacts(Facts):
+    """What a router keeps of one task."""
+
+    parameters: int = 0  # the number in its tensors

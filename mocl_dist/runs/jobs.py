@@ -1,16 +1,17 @@
-"""The jobs that a worker does: training and scoring. Each result is keyed by all that decides it."""
+"""The jobs of a worker: training, fitting and scoring. Each result is keyed by all that decides it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol
 
 from mocl_dist.backbones.sources.identity import ModelId
-from mocl_dist.learning.config import Epoch, TrainConfig
+from mocl_dist.data.rows import TaskInfo
+from mocl_dist.learning.config import Epoch, Scoring, TrainConfig
 from mocl_dist.learning.steps import Step
 from mocl_dist.registry import Plugin
 from mocl_dist.runs.facts import StageFacts
-from mocl_dist.spec.traits import MethodTraits
+from mocl_dist.spec.traits import ALL_AT_ONCE, MethodTraits
 from mocl_dist.store import Record, digest
 from mocl_dist.store.entries import SCORES
 
@@ -40,7 +41,7 @@ class StageSpec:
 
     @property
     def statistics_key(self) -> str:
-        """The key of the gaussian router's statistics, which depend only on the backbone and the rows."""
+        """The key of the routers' default fit, which depends only on the backbone and the rows."""
         return f"{SCORES}/" + digest(["statistics", self.model, self.train])
 
 
@@ -90,27 +91,104 @@ class KnownJob:
 
 
 @dataclass(frozen=True)
+class RouterSpec:
+    """A router, with all that decides what it does."""
+
+    name: str
+    code: str = ""  # identifies its code; see `Registry.code`
+    params: dict[str, Any] = field(default_factory=dict)
+    has_own_fit: bool = False  # if not, it reads the class statistics that are stored with every stage
+
+    @property
+    def settings(self) -> list[Any]:
+        """What it adds to a key besides its name. A built-in router adds nothing."""
+        return [each for each in (self.code, self.params) if each]
+
+
+@dataclass(frozen=True)
+class FitJob:
+    """Fits a router to a stage's training rows. It reads no weights, so all methods and orders share it."""
+
+    spec: StageSpec
+    router: RouterSpec
+
+    @cached_property
+    def key(self) -> str:
+        spec, router = self.spec, self.router
+        if not router.has_own_fit:
+            return spec.statistics_key
+        rows = [spec.model, spec.config.task, spec.train]
+        return f"{SCORES}/" + digest(["fit", *rows, router.name, *router.settings])
+
+    def __str__(self) -> str:
+        return f"fitting router {self.router.name} to {self.spec.config.task.name}"
+
+
+@dataclass(frozen=True)
 class RoutedJob:
-    """Scores the test rows of one task of a finished run, as if their task were unknown."""
+    """Scores the test rows of one of the tasks that `stages` have learnt, as if their task were unknown."""
 
     test: str
     task: int
-    router: str
+    router: RouterSpec
     traits: MethodTraits
     stages: tuple[Stage, ...]
     known: Record  # the known-task score, whose predictions are reused for rows that are routed correctly
-    code: str = ""  # identifies the router's code; the stages' keys cover the method's and the metric's
+
+    @cached_property
+    def key(self) -> str:
+        stages, router = [stage.identity for stage in self.stages], self.router
+        return f"{SCORES}/" + digest([self.test, self.task, router.name, stages, *router.settings])
+
+    @property
+    def reuses_known(self) -> bool:
+        """Whether only the rows that are sent astray have to be predicted again."""
+        return self.router.name not in ALL_AT_ONCE
+
+    def __str__(self) -> str:
+        return f"scoring {self.stages[self.task].spec.config.task.name} with router {self.router.name}"
+
+
+@dataclass(frozen=True)
+class ScoredTask:
+    """A task's test rows, with all that decides their score where no stage of that task does."""
+
+    task: TaskInfo
+    rows: str  # their digest
+    model: str
+    scoring: Scoring = "rank"
+    metric_code: str = ""
+
+
+@dataclass(frozen=True)
+class UnlearntJob:
+    """Scores a task that none of `stages` has learnt. The task supplies its prompt and its labels.
+
+    Without stages, the backbone answers alone. Without a router, the last stage's composition does.
+    """
+
+    scored: ScoredTask
+    stages: tuple[Stage, ...] = ()
+    router: RouterSpec | None = None
+    traits: MethodTraits = field(default_factory=MethodTraits)
+    classes_of: tuple[TaskInfo, ...] = ()  # if given, the backbone chooses among all these tasks' classes
+
+    @property
+    def test(self) -> str:
+        return self.scored.rows
 
     @cached_property
     def key(self) -> str:
         stages = [stage.identity for stage in self.stages]
-        return f"{SCORES}/" + digest([self.test, self.task, self.router, stages, *filter(None, [self.code])])
+        return f"{SCORES}/" + digest(["unlearnt", self.scored, stages, self.router, self.classes_of])
 
     def __str__(self) -> str:
-        return f"scoring {self.stages[self.task].spec.config.task.name} with router {self.router}"
+        after = f"after {self.stages[-1].spec.config.task.name}" if self.stages else "with no module"
+        return f"scoring {self.scored.task.name} {after}"
 
 
-Job = StageJob | KnownJob | RoutedJob
+ScoreJob = KnownJob | RoutedJob | UnlearntJob
+Job = StageJob | FitJob | ScoreJob
 Listener = Callable[[Sequence[Epoch]], None]  # is told a stage's epochs so far
 
 

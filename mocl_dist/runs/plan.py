@@ -1,97 +1,32 @@
 """Turns a sweep file into runs, each of which is a chain of stages."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 from typing import Any
 
+from mocl_dist.data.kinds import kind_of
 from mocl_dist.data.rows import TaskInfo
+from mocl_dist.errors import InputError
 from mocl_dist.registry import BUILT_IN, Registry
 from mocl_dist.registry.parameters import labels
-from mocl_dist.runs.configs import RunSettings, traits_of
-from mocl_dist.runs.jobs import KnownJob, RoutedJob, Stage, StageJob, StageSpec
+from mocl_dist.runs.configs import RunSettings, router_spec, traits_of
+from mocl_dist.runs.jobs import ScoredTask, StageSpec
+from mocl_dist.runs.run import Chain, Run
 from mocl_dist.spec import Params, SweepSpec
 from mocl_dist.spec.params import built_in_labels
 from mocl_dist.spec.search import Values
-from mocl_dist.spec.traits import MethodTraits
-from mocl_dist.store import Record, digest
+from mocl_dist.spec.traits import ALL_CLASSES, MethodTraits
+from mocl_dist.store import digest
 
 
 @dataclass(frozen=True)
 class TaskDigests:
     info: TaskInfo
-    train: Mapping[int, str]  # by seed
+    train: Mapping[int, str]  # by seed; a held-out task has none
     validation: Mapping[int, str]
     test: str
-
-
-@dataclass(frozen=True)
-class Chain:
-    """The stages of one method, order, seed and set of parameters."""
-
-    method: str
-    traits: MethodTraits
-    specs: tuple[StageSpec, ...]
-
-    def job(self, index: int, stages: Mapping[int, Stage]) -> StageJob:
-        start = self.traits.lineage_start(index)
-        return StageJob(self.specs[index], tuple(stages[before] for before in range(start, index)))
-
-    def plan_ids(self) -> Iterator[str]:
-        """Yields an id for each stage that, unlike its key, is known before its parent is trained.
-
-        Stages with equal ids are trained only once.
-        """
-        plan_id = None
-        for spec in self.specs:
-            plan_id = digest([spec.stored(), plan_id if self.traits.chained else None])
-            yield plan_id
-
-
-@dataclass(frozen=True)
-class Run:
-    """A final run: a chain, and the test rows that it is scored on."""
-
-    config: str
-    order: int
-    seed: int
-    chain: Chain
-    tests: tuple[str, ...]
-    routers: tuple[str, ...]
-    router_code: Mapping[str, str] = field(default_factory=dict)
-
-    @property
-    def scores(self) -> int:
-        tasks = len(self.tests)
-        known = tasks * (tasks + 1) // 2 if self.chain.traits.forgets else tasks
-        return known + tasks * len(set(self.routers) - {"known"})
-
-    def known_jobs(self, index: int, stages: Mapping[int, Stage]) -> dict[int, KnownJob]:
-        """Returns the scoring jobs, by task, whose results the stage at `index` decides."""
-        method = self.chain.traits
-        lineage = tuple(stages[each] for each in range(method.lineage_start(index), index + 1))
-        tasks = range(index + 1) if method.forgets else [index]
-        return {task: KnownJob(self.tests[task], stages[task], lineage) for task in tasks}
-
-    def routed_job(self, router: str, task: int, result: "RunResult") -> RoutedJob:
-        stages = tuple(result.stages[each] for each in range(len(self.tests)))
-        traits = self.chain.traits
-        known = result.known[len(stages) - 1 if traits.forgets else task, task]
-        return RoutedJob(
-            self.tests[task], task, router, traits, stages, known, self.router_code.get(router, "")
-        )
-
-
-@dataclass
-class RunResult:
-    """The part of a run that has finished. Tasks and stages are identified by their index in its order."""
-
-    run: Run
-    stages: dict[int, Stage] = field(default_factory=dict)
-    known: dict[tuple[int, int], Record] = field(default_factory=dict)  # by the deciding stage and the task
-    routed: dict[tuple[str, int], Record] = field(default_factory=dict)
-    failures: dict[str, str] = field(default_factory=dict)  # by task
 
 
 @dataclass(frozen=True)
@@ -124,9 +59,13 @@ class Plan:
     def traits(self, method: str) -> MethodTraits:
         return traits_of(self.registry, method)
 
+    @property
+    def trained_methods(self) -> list[str]:
+        return [method for method in self.spec.methods if self.traits(method).trains]
+
     def given(self, method: str) -> dict[str, Params]:
         """Returns each task's given parameters, with the method's and the module's defaults filled in."""
-        given = {task: self.spec.params.of(task, method) for task in self.tasks}
+        given = {task: self.spec.params.of(task, method) for task in self.spec.learnt_tasks}
         return {
             task: each.model_copy(
                 update=each.of_method(method, self.registry) | each.of_module(self.registry)
@@ -139,11 +78,12 @@ class Plan:
             RunSettings(self.registry, method, seed, self.spec.compose, self.spec.scoring),
             list[StageSpec](),
         )
-        for name in order:
+        traits = self.traits(method)
+        for name in order if traits.trains else ():
             task = self.tasks[name]
             config = run.config_for(task.info, params[name], specs[-1].config if specs else None)
             specs.append(StageSpec(self.model, config, task.train[seed], task.validation[seed]))
-        return Chain(method, self.traits(method), tuple(specs))
+        return Chain(method, traits, tuple(specs))
 
     def space(self, method: str, order: Sequence[str], task: str) -> dict[str, Values]:
         """The part of the search's space that changes the task's training."""
@@ -161,20 +101,36 @@ class Plan:
         one, two = (self.chain(method, order, self.spec.seeds[0], given | {task: each}) for each in probes)
         return one != two
 
+    def scored(self, name: str) -> ScoredTask:
+        info = self.tasks[name].info
+        scoring = self.spec.scoring if kind_of(info).reads_scoring() else "rank"
+        metric_code = self.registry.code("metric", info.metric)
+        return ScoredTask(info, self.tasks[name].test, self.model, scoring, metric_code)
+
     def runs(self, method: str, config: str, params: Mapping[str, Params]) -> list[Run]:
-        routers = self.traits(method).routers_among(self.spec.routers)
-        codes = {router: self.registry.code("router", router) for router in routers if router != "known"}
+        spec, scored = self.spec, {name: self.scored(name) for name in self.tasks}
+        routers = {
+            name: router_spec(self.registry, name, spec.params)
+            for name in self.traits(method).routers_among(spec.routers)
+        }
+        generative = [name for name in spec.learnt_tasks if not self.tasks[name].info.classes]
+        if ALL_CLASSES in routers and generative:
+            raise InputError(
+                f'routers: {ALL_CLASSES} chooses among classes, and "{generative[0]}" is a generative task; '
+                "leave one of them out"
+            )
         return [
             Run(
                 config,
                 number,
                 seed,
                 self.chain(method, order, seed, params),
-                tuple(self.tasks[task].test for task in order),
+                tuple(scored[task] for task in order),
                 routers,
-                codes,
+                tuple(scored[task] for task in spec.evaluate.held_out),
+                spec.evaluate,
             )
-            for seed, (number, order) in product(self.spec.seeds, enumerate(self.spec.orders, 1))
+            for seed, (number, order) in product(spec.seeds, enumerate(spec.orders, 1))
         ]
 
     def given_runs(self) -> list[Run]:
@@ -184,15 +140,15 @@ class Plan:
         """Hashes the given runs' stages, and the versions of the built-in routers that score them."""
         runs = self.given_runs()
         versions = {
-            f"{router} {code}"
+            f"{router.name} {router.code}"
             for run in runs
-            for router, code in run.router_code.items()
-            if code and router in BUILT_IN["router"]
+            for router in run.routers.values()
+            if router.code and router.name in BUILT_IN["router"]
         }
         return digest([*(list(run.chain.plan_ids()) for run in runs), *sorted(versions)])
 
     def tuned_by(self) -> dict[str, str]:
-        """For each method, the one whose search gives its tuned parameters."""
+        """For each method that trains, the one whose search gives its tuned parameters."""
         return dict(self._tuned_by)
 
     def tuners(self) -> list[str]:
@@ -212,7 +168,7 @@ class Plan:
         searched, order, seed = self.spec.search.method, self.spec.orders[0], self.spec.seeds[0]
         stages = {
             method: list(self.chain(method, order, seed, self.given(method)).plan_ids())
-            for method in self.spec.methods
+            for method in self.trained_methods
         }
 
         def is_twin(one: str, other: str) -> bool:
@@ -229,7 +185,7 @@ class Plan:
             first = (twins or alike or searched)[0]
             return first if twins else source(first)
 
-        return {method: source(method) for method in self.spec.methods}
+        return {method: source(method) for method in self.trained_methods}
 
     def with_winners(self, method: str, winners: Mapping[str, Params]) -> dict[str, Params]:
         """Returns the method's given parameters, with the searched ones replaced by their winning values."""

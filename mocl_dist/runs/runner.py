@@ -15,23 +15,38 @@ import torch
 from mocl_dist.backbones.execution.devices import restoring_torch_settings
 from mocl_dist.backbones.execution.memory import is_out_of_memory
 from mocl_dist.backbones.loading import load_backbone
-from mocl_dist.data.rows import Rows, SplitId
+from mocl_dist.data.rows import Rows, SplitId, TaskInfo
 from mocl_dist.errors import AbandonedError
-from mocl_dist.learning.gaussian import statistics_of
 from mocl_dist.learning.inputs import Examples, Inputs
 from mocl_dist.learning.predicting import Predictions, Predictor, decoder
-from mocl_dist.learning.routing import route
+from mocl_dist.learning.routing import Routing, among_all_labels
 from mocl_dist.learning.scoring import Scorer
 from mocl_dist.learning.task import Task
 from mocl_dist.learning.trainer import Trainer
-from mocl_dist.learning.weights import OnDemand, TaskWeights, Tensors, named, pack, part
+from mocl_dist.learning.weights import OnDemand, TaskWeights, named, pack, part
+from mocl_dist.modules.composition import Composition
 from mocl_dist.registry import Registry
-from mocl_dist.runs.facts import CheckpointFacts, ScoreFacts, StageFacts
-from mocl_dist.runs.jobs import Job, KnownJob, RoutedJob, RunnerSetup, Stage, StageJob, StageSpec, Watcher
+from mocl_dist.runs.facts import CheckpointFacts, FitFacts, ScoreFacts, StageFacts
+from mocl_dist.runs.jobs import (
+    FitJob,
+    Job,
+    KnownJob,
+    RoutedJob,
+    RouterSpec,
+    RunnerSetup,
+    ScoreJob,
+    Stage,
+    StageJob,
+    StageSpec,
+    UnlearntJob,
+    Watcher,
+)
 from mocl_dist.store import Record, Store
 from mocl_dist.store.entries import UNFINISHED
 
 EMBEDDING_CACHE_BYTES = 2**30
+# Its fit is stored with every stage, because methods may read it, and it is an export's default router.
+GAUSSIAN = RouterSpec("gaussian")
 
 
 class JobRunner:
@@ -82,22 +97,31 @@ class JobRunner:
     def _retry_on_oom(self, job: Job, watcher: Watcher) -> Record:
         while True:
             try:
-                return self._train(job, watcher) if isinstance(job, StageJob) else self._score(job)
+                if isinstance(job, StageJob):
+                    return self._train(job, watcher)
+                return self._fit(job) if isinstance(job, FitJob) else self._score(job)
             except RuntimeError as error:  # modules and the optimizer take memory outside the backbone
                 if not is_out_of_memory(error):
                     raise
             self.backbone.step_down()
 
-    def _score(self, job: KnownJob | RoutedJob) -> Record:
+    def _score(self, job: ScoreJob) -> Record:
         started = time.perf_counter()
-        predictions, facts = self._score_known(job) if isinstance(job, KnownJob) else self._score_routed(job)
+        if isinstance(job, KnownJob):
+            test = self._examples(job.owner.spec.config.task, job.test)
+            predictions, facts = self._score_known(job, test)
+        elif isinstance(job, RoutedJob):
+            test = self._examples(job.stages[job.task].spec.config.task, job.test)
+            predictions, facts = self._score_routed(job, test)
+        else:
+            test = self._examples(job.scored.task, job.test)
+            predictions, facts = self._score_unlearnt(job, test)
         file = io.BytesIO()
         columns = {
             "prediction": pa.array(predictions.labels, pa.string()),
             "confidence": pa.array(predictions.confidence, pa.float64()),
             "routed_task": pa.array(predictions.tasks, pa.string()),
         }
-        test = self._test_examples(job)
         scores = self._scorer(test).row_scores(predictions.labels)
         pq.write_table(
             pa.table(columns | ({} if scores is None else {"score": pa.array(scores, pa.float64())})), file
@@ -107,7 +131,8 @@ class JobRunner:
 
     def task_of(self, job: StageJob) -> Task:
         def rows(spec: StageSpec) -> tuple[Examples, Examples]:
-            return self._examples(spec, spec.train), self._examples(spec, spec.validation)
+            task = spec.config.task
+            return self._examples(task, spec.train), self._examples(task, spec.validation)
 
         keeps_old_data = self.predictor.method_of(job.spec.config).keeps_old_data
         old = [rows(stage.spec) for stage in job.history if keeps_old_data]  # the parent's key covers these
@@ -151,14 +176,14 @@ class JobRunner:
             device=self.setup.device,
             memory_setting=self.backbone.memory_setting,
             peak_memory_bytes=self.backbone.take_peak_memory(),
-            statistics=self._statistics(spec).key,
+            statistics=self._fit(FitJob(spec, GAUSSIAN)).key,
         )
         record = self.store.put(job.key, "weights.safetensors", trained.weights.to_bytes(), facts.stored())
         self.store.remove(unfinished)
         return record
 
-    def _score_known(self, job: KnownJob) -> tuple[Predictions, ScoreFacts]:
-        lineage, test = self._load(job.lineage), self._test_examples(job)
+    def _score_known(self, job: KnownJob, test: Examples) -> tuple[Predictions, ScoreFacts]:
+        lineage = self._load(job.lineage)
         predictions = self.predictor.with_lineage(lineage, test.task, test.inputs)
         weights = self.predictor.method_of(lineage[-1].config).mixing_weights(lineage, test.inputs)
         kept = [stage.config.task.name for stage in lineage if stage.module]
@@ -168,35 +193,59 @@ class JobRunner:
             weights=None if weights is None else dict(zip(kept, weights.mean(0).tolist(), strict=True)),
         )
 
-    def _score_routed(self, job: RoutedJob) -> tuple[Predictions, ScoreFacts]:
-        stages, test = self._load(job.stages), self._test_examples(job)
+    def _score_routed(self, job: RoutedJob, test: Examples) -> tuple[Predictions, ScoreFacts]:
         known = pq.read_table(pa.BufferReader(self.store.read(job.known)))
         ready = {job.task: Predictions(*(column.to_numpy() for column in known.columns[:3]))}
-        predictions = route(self.predictor, job.router, job.traits, stages, test.inputs, ready)
-        home = predictions.tasks == test.task.name
-        return predictions, ScoreFacts(
+        predictions = self._routing(job.router, job).predict(test.inputs, ready)
+        return predictions, self._routed_facts(predictions, test)
+
+    @torch.no_grad()
+    def _score_unlearnt(self, job: UnlearntJob, test: Examples) -> tuple[Predictions, ScoreFacts]:
+        predictor, inputs, scoring = self.predictor, test.inputs, job.scored.scoring
+        if job.classes_of:
+            predictions = among_all_labels(predictor, job.classes_of, inputs, Composition(), scoring)
+            return predictions, self._routed_facts(predictions, test)
+        if job.router:
+            predictions = self._routing(job.router, job).predict_unlearnt(test.task, scoring, inputs)
+        else:
+            composition = predictor.compose(self._load(job.stages), inputs) if job.stages else Composition()
+            predictions = predictor.answer(test.task, inputs, composition, scoring)
+        score = self._scorer(test).score(predictions.labels)
+        return predictions, ScoreFacts(rows=len(test), scores={test.task.metric: score})
+
+    def _routed_facts(self, predictions: Predictions, test: Examples) -> ScoreFacts:
+        return ScoreFacts(
             rows=len(test),
-            scores=self._scorer(test).routed_scores(predictions.labels, home),
+            scores=self._scorer(test).routed_scores(predictions.labels, predictions.tasks == test.task.name),
             routes=Counter(predictions.tasks).most_common(),
         )
 
-    def _statistics(self, spec: StageSpec) -> Record:
-        """Finds or computes the gaussian router's statistics for a task.
+    def _routing(self, router: RouterSpec, job: RoutedJob | UnlearntJob) -> Routing:
+        fits = [self._fitted(FitJob(stage.spec, router)) for stage in job.stages if router.has_own_fit]
+        chosen = self.predictor.registry.router(router.name, **router.params)
+        return Routing(self.predictor, chosen, job.traits, self._load(job.stages), fits)
 
-        They are large, so all stages that train on the same rows share them.
-        """
-        if record := self.store.find(spec.statistics_key):
+    def _fit(self, job: FitJob) -> Record:
+        """Finds or computes what a router keeps of a task. All stages on the same rows share it."""
+        if record := self.store.find(job.key):
             return record
-        data = pack(named("statistics", statistics_of(self._examples(spec, spec.train))))
-        return self.store.put(spec.statistics_key, "statistics.safetensors", data, {})
+        started, router = (
+            time.perf_counter(),
+            self.predictor.registry.router(job.router.name, **job.router.params),
+        )
+        tensors = router.fit(self._examples(job.spec.config.task, job.spec.train))
+        facts = FitFacts(
+            seconds=time.perf_counter() - started, parameters=sum(each.numel() for each in tensors.values())
+        )
+        return self.store.put(
+            job.key, "statistics.safetensors", pack(named("statistics", tensors)), facts.stored()
+        )
+
+    def _fitted(self, job: FitJob) -> OnDemand:
+        return OnDemand(lambda: part("statistics", safetensors.torch.load(self.store.read(self._fit(job)))))
 
     def _scorer(self, examples: Examples) -> Scorer:
         return Scorer(self.predictor.registry, examples.task, examples.rows)
-
-    def _test_examples(self, job: KnownJob | RoutedJob) -> Examples:
-        return self._examples(
-            (job.owner if isinstance(job, KnownJob) else job.stages[job.task]).spec, job.test
-        )
 
     def _load(self, stages: Sequence[Stage]) -> list[TaskWeights]:
         """Loads the stages' weights. Only these files stay cached, since the next job mostly needs them."""
@@ -207,16 +256,13 @@ class JobRunner:
         return [self._weights_of(stage, self._files[stage.identity]) for stage in stages]
 
     def _weights_of(self, stage: Stage, file: bytes) -> TaskWeights:
-        def read_statistics() -> Tensors:
-            return part("statistics", safetensors.torch.load(self.store.read(self._statistics(stage.spec))))
-
         weights = TaskWeights.from_bytes(deepcopy(stage.spec.config), file, self.backbone.device)
-        return replace(weights, statistics=OnDemand(read_statistics))
+        return replace(weights, statistics=self._fitted(FitJob(stage.spec, GAUSSIAN)))
 
-    def _examples(self, spec: StageSpec, digest: str) -> Examples:
-        rows = self.find_rows((spec.config.task.name, digest))
+    def _examples(self, task: TaskInfo, digest: str) -> Examples:
+        rows = self.find_rows((task.name, digest))
         own = deepcopy(rows)
-        return Examples(spec.config.task, own, Inputs(own.tokens, lambda: self._embeddings_of(rows).clone()))
+        return Examples(task, own, Inputs(own.tokens, lambda: self._embeddings_of(rows).clone()))
 
     def _embeddings_of(self, rows: Rows) -> torch.Tensor:
         embeddings = self._embeddings.pop(rows.digest, None)

@@ -2,12 +2,13 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from mocl_dist.runs.jobs import Job, Stage
-from mocl_dist.runs.plan import Chain, Run, RunResult
+from mocl_dist.runs.run import Chain, Run, RunResult, Score
 from mocl_dist.store import Record
 
 
@@ -16,7 +17,7 @@ class Request:
     """A job that can be done now."""
 
     job: Job
-    index: int  # the position of its task in the order
+    index: int  # the index of its task in the run
     then: Callable[[Record], list["Request"]]  # keeps the job's record, and returns the jobs that can follow
 
 
@@ -41,35 +42,43 @@ def stage_requests(
 def run_requests(result: RunResult) -> list[Request]:
     """Requests the jobs of a run, and puts their results into `result`.
 
-    Each stage is followed by the scores that it decides. The routed scores come after all of those.
+    Each stage is followed by its routers' fits and by the known-task scores that it decides. Its further
+    scores come once those of all the stages up to it have finished.
     """
     run, tasks = result.run, range(len(result.run.tests))
-    asked: set[tuple[int, int]] = set()
+    unfinished: dict[int, int] = {}  # by stage, how many of its fits and known-task scores are still to come
+    waiting = deque(tasks)  # the stages whose further scores have not been requested
 
-    def known_scores(index: int) -> list[Request]:
-        jobs = run.known_jobs(index, result.stages)
-        asked.update((index, task) for task in jobs)
-        return [Request(job, task, partial(keep_known, index, task)) for task, job in jobs.items()]
+    def after_stage(stage: int) -> list[Request]:
+        requests = [
+            Request(job, task, partial(keep, result.known, (stage, task), stage))
+            for task, job in run.known_jobs(stage, result.stages).items()
+        ]
+        requests += [
+            Request(job, stage, partial(keep, result.fits, (router, stage), stage))
+            for router, job in run.fit_jobs(stage).items()
+        ]
+        unfinished[stage] = len(requests)
+        return requests
 
-    def keep_known(index: int, task: int, record: Record) -> list[Request]:
-        result.known[index, task] = record
-        if len(result.stages) < len(tasks) or len(result.known) < len(asked):
-            return []
+    def keep(records: dict[Any, Record], name: Hashable, stage: int, record: Record) -> list[Request]:
+        records[name] = record
+        unfinished[stage] -= 1
+        due: list[Score] = []
+        while waiting and unfinished.get(waiting[0]) == 0:
+            due += run.further_scores(waiting.popleft())
         return [
-            Request(run.routed_job(router, each, result), each, partial(keep_routed, router, each))
-            for router in run.routers
-            if router != "known"
-            for each in tasks
+            Request(run.further_job(each, result), each.task, partial(keep_further, each)) for each in due
         ]
 
-    def keep_routed(router: str, task: int, record: Record) -> list[Request]:
-        result.routed[router, task] = record
+    def keep_further(score: Score, record: Record) -> list[Request]:
+        result.further[score] = record
         return []
 
+    if not run.chain.traits.trains:
+        return [each for stage in tasks for each in after_stage(stage)]
     lineages: list[Sequence[int]] = [tasks] if run.chain.traits.chained else [[task] for task in tasks]
-    return [
-        each for part in lineages for each in stage_requests(run.chain, result.stages, part, known_scores)
-    ]
+    return [each for part in lineages for each in stage_requests(run.chain, result.stages, part, after_stage)]
 
 
 def walk(requests: Iterable[Request], get: Callable[[Request], Record | None]) -> None:

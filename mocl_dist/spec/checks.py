@@ -23,12 +23,15 @@ def validate(fields: dict[str, Any], for_module: Mapping[str, dict[str, Any]] | 
     spec = with_parts(build(SweepSpec, fields | bound.get(module_of(fields), {})))
     if spec.name.casefold() == "stages":
         raise FieldError(("name",), '"stages" is the folder of the store; choose another name')
-    learnable = list(spec.tasks)
+    learnable, held_out = list(spec.learnt_tasks), spec.evaluate.held_out
+    _check_held_out(spec)
     orders = random_orders(learnable, drawn) if drawn else spec.orders or [learnable]
     require_valid_orders(orders, spec.tasks)
     for name in ("seeds", "methods", "routers"):
         require_distinct(getattr(spec, name), (name,))
-    used = {name: task for name, task in spec.tasks.items() if any(name in order for order in orders)}
+    used = {
+        name: task for name, task in spec.tasks.items() if any(name in each for each in (*orders, held_out))
+    }
     for name in spec.data.tasks:
         require_known(name, spec.tasks, ("data", "tasks", name), "unknown task")
     sizes = {name: each for name, each in spec.data.tasks.items() if name in used}
@@ -40,13 +43,24 @@ def validate(fields: dict[str, Any], for_module: Mapping[str, dict[str, Any]] | 
     kinds = _checked_names(spec, registry)
     by_kind = {kind: with_parts(build(SweepSpec, fields | bound.get(kind, {}))) for kind in kinds[1:]}
     own = OwnParams(registry, spec.methods, kinds)
-    resolver = Resolver(spec, by_kind, list(used), own)
+    resolver = Resolver(spec, by_kind, [name for name in used if name not in held_out], own)
     params, search = resolver.params(), resolver.search(orders[0])
     for kind in bound.keys() - kinds:  # otherwise a misspelling shows only once that kind is used
         for name in mapping_at(bound[kind], "params").keys() - {"tasks", "methods"}:
             own.require_declared(name, ("for_module", kind, "params"))
     resolved = {"orders": orders, "tasks": used, "data": data, "params": params, "search": search}
     return spec.model_copy(update=resolved)
+
+
+def _check_held_out(spec: SweepSpec) -> None:
+    path = ("evaluate", "held_out")
+    require_distinct(spec.evaluate.held_out, path)
+    for name in spec.evaluate.held_out:
+        require_known(name, spec.tasks, path, f'unknown task "{name}"')
+        if any(name in order for order in spec.orders):
+            raise FieldError(path, f'"{name}" is in `orders`, and a held-out task is never learnt; drop one')
+    if not spec.learnt_tasks:
+        raise FieldError(path, "no task is left to learn; hold fewer out")
 
 
 def _checked_names(spec: SweepSpec, registry: Registry) -> list[str]:
@@ -75,6 +89,6 @@ def _checked_names(spec: SweepSpec, registry: Registry) -> list[str]:
 def require_metric(task: TaskSpec, registry: Registry, path: FieldPath) -> None:
     require_known(task.metric, registry.names("metric"), path, f'unknown value "{task.metric}"')
     generative = registry.metric(task.metric).generative
-    has_source = task.hub is not None or task.train is not None
+    has_source = any(each is not None for each in (task.hub, task.train, task.test))
     if generative != ((task if has_source else task.local or task).target is not None):
         raise FieldError(path, f"{task.metric} is for tasks with a `{'target' if generative else 'label'}`")

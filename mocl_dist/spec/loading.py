@@ -237,9 +237,12 @@ def _with_absolute_paths(spec: SweepSpec, stack: Stack, data_dir: Path | None) -
         update: dict[str, Any] = {field: getattr(source, field) for field in Source.model_fields} | {
             "local": None
         }
-        if source.hub is None and source.train is None:
+        needed = "test" if name in spec.evaluate.held_out else "train"
+        if source.hub is None and source.train is None and getattr(source, needed) is None:
             way_out = "give --data-dir" if task.local else "give a file, or `hub`"
-            where = f"{stack.origin('tasks', stated).source}: tasks.{stated}.train"
+            if source.test is not None:
+                way_out += ", or name the task in evaluate.held_out if it is only to be scored"
+            where = f"{stack.origin('tasks', stated).source}: tasks.{stated}.{needed}"
             raise InputError(f"{where}: no data; {way_out}. {task.download or ''}".strip())
         for split in SPLITS:
             if source.hub is None and isinstance(update[split], str | dict):

@@ -75,6 +75,9 @@ class Params(Parameters):
     def of_method(self, method: str, registry: Registry) -> Settings:
         return self._declared_by(registry.find("method", method).Params)
 
+    def of_router(self, router: str, registry: Registry) -> Settings:
+        return self._declared_by(registry.find("router", router).Params)
+
     def of_module(self, registry: Registry) -> Settings:
         return self._declared_by(registry.find("module", self.module).Params)
 

@@ -57,9 +57,9 @@ def _settings(spec: SweepSpec, preset: SweepSpec) -> Iterator[str]:
 
 
 def _tasks(spec: SweepSpec, preset: SweepSpec) -> Iterator[str]:
-    if missing := [task for task in preset.tasks if task not in spec.tasks]:
+    if missing := [task for task in preset.learnt_tasks if task not in spec.learnt_tasks]:
         yield f"without {', '.join(missing)}"
-    if added := [task for task in spec.tasks if task not in preset.tasks]:
+    if added := [task for task in spec.learnt_tasks if task not in preset.learnt_tasks]:
         yield f"with {', '.join(added)} added"
     if spec.orders != preset.orders and not missing and not added:
         is_start = spec.orders == preset.orders[: len(spec.orders)]
@@ -81,7 +81,7 @@ def _changed_fields(task: TaskSpec, theirs: TaskSpec) -> list[str]:
 
 
 def _params(spec: SweepSpec, preset: SweepSpec) -> Iterator[str]:
-    tasks = [task for task in spec.tasks if task in preset.tasks]
+    tasks = [task for task in spec.learnt_tasks if task in preset.learnt_tasks]
     tasks_of: dict[str, dict[str, None]] = {}  # so that a change to every task is one phrase
     for task in tasks:
         for method in spec.methods:

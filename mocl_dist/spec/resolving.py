@@ -36,6 +36,10 @@ class Resolver:
             (method, task): shared.of(task, method).module for method in spec.methods for task in tasks
         }
 
+    @property
+    def _trained_methods(self) -> list[str]:
+        return [method for method in self.spec.methods if self.own.registry.method(method).traits.trains]
+
     def params(self) -> ParamsSpec:
         shared = self._params[self.spec.params.module]
         methods = {method: dict(tasks) for method, tasks in shared.methods.items()}
@@ -58,7 +62,11 @@ class Resolver:
         require_distinct(search.method, ("search", "method"))
         for method in search.method:
             require_known(method, spec.methods, ("search", "method"), f'"{method}" is not in `methods`')
-        methods = search.method or spec.methods
+            if method not in self._trained_methods:
+                raise FieldError(("search", "method"), f"{method} trains nothing, so it cannot be tuned")
+        methods = search.method or self._trained_methods
+        if not methods:
+            return None
         space = self._space(search, {pair: kind for pair, kind in self.kinds.items() if pair[0] in methods})
         if not any(space.of(task, method) for task in order for method in methods):
             raise FieldError(SPACE, "nothing to search; give a range or a list, or use --no-search")

@@ -6,6 +6,7 @@ from pydantic import Field, field_validator
 
 from mocl_dist.spec.backbone import BackboneSpec
 from mocl_dist.spec.data import DataSpec
+from mocl_dist.spec.evaluate import EvaluateSpec
 from mocl_dist.spec.params import Compose, ParamsSpec
 from mocl_dist.spec.search import SearchSpec
 from mocl_dist.spec.section import OneOrMore, Section, Seed
@@ -95,7 +96,11 @@ class SweepSpec(Section):
     )
     routers: Annotated[list[str], OneOrMore] = Field(
         default=["blend", "key", "gaussian"],
-        description="The [routers](methods.md#routers) under which `mocl` is scored with the task unknown.",
+        description="The [routers](methods.md#routers) under which methods are scored with the task unknown. "
+        "Each method takes those that suit it.",
+    )
+    evaluate: EvaluateSpec = Field(
+        default=EvaluateSpec(), description="What else is scored. See [evaluate](#evaluate)."
     )
     compose: Compose = Field(
         default=Compose(), description="How MoCL weighs its modules. See [compose](#compose)."
@@ -125,6 +130,11 @@ class SweepSpec(Section):
         default=None,
         description="A paper's figures, to show beside the sweep's own. See [published](#published).",
     )
+
+    @property
+    def learnt_tasks(self) -> dict[str, TaskSpec]:
+        """The tasks without the held-out ones. Only these enter a run's average."""
+        return {name: task for name, task in self.tasks.items() if name not in self.evaluate.held_out}
 
     @field_validator("orders", mode="before")
     @classmethod

@@ -22,6 +22,7 @@ def with_parts(spec: SweepSpec) -> SweepSpec:
     update = {
         "tasks": parts.tasks,
         "orders": [parts.listed(order) for order in spec.orders],
+        "evaluate": spec.evaluate.model_copy(update={"held_out": parts.listed(spec.evaluate.held_out)}),
         "data": spec.data.model_copy(update={"tasks": parts.by_task(spec.data.tasks, _overlaid)}),
         "params": parts.section(spec.params, lambda whole, own: whole | own),
     }

@@ -156,7 +156,8 @@ def assert_identical(actual, expected):
 def run_every_method(folder, model, kind, *overrides, **setup):
     """Two tasks in bf16, trained and scored under every router, for each method that takes this module."""
     registry = Registry()
-    methods = [name for name in registry.names("method") if kind in (registry.method(name).modules or [kind])]
+    trained = [name for name in registry.names("method") if registry.method(name).traits.trains]
+    methods = [name for name in trained if kind in (registry.method(name).modules or [kind])]
     fields = {
         "methods": methods,
         "orders": [["animals", "moods"]],

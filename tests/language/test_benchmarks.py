@@ -2,17 +2,12 @@ import numpy as np
 import torch
 from transformers import LlamaConfig
 
-from benchmarks import language_memory, language_speed, untrained
+from benchmarks import language_memory, language_speed
 from benchmarks.language_speed import ALPHA, PLANS, RANK, Script
 from benchmarks.workload import LABELS, Split
-from mocl_dist import load_results
 from mocl_dist.backbones.base import Readout
 from mocl_dist.registry import Registry
-from mocl_dist.results.files import read_manifest
-from mocl_dist.store import Folder
 from tests.backbones.cases import assert_identical, assert_same
-from tests.language.sweeps import LORA, sweep
-from tests.support.models import WORDS
 
 CPU = torch.device("cpu")
 
@@ -49,26 +44,3 @@ def test_a_7b_model_trains_on_8_rows_of_512_within_40_gb():
         language_memory.training_bytes(LlamaConfig(num_hidden_layers=n), "lora", True) for n in (1, 2)
     )
     assert 2 * 6.7e9 < one + 31 * (two - one) < 40e9
-
-
-def test_the_untrained_scores_are_those_of_a_sweep_that_learns_nothing(llama, tmp_path):
-    params, test = LORA | {"epochs": 1, "lr": 1e-12}, tmp_path / "any_word.csv"
-    # References that even random words match in part.
-    test.write_text("text,answer\n" + "".join(f"{WORDS[n]},{' '.join(WORDS[n:])}\n" for n in range(8)))
-    order, overrides = ["animals", "fruits"], [f"tasks.fruits.test={test}"]
-    results = sweep(tmp_path, llama, order, overrides, params=params, seeds=[0, 1])
-    spec = read_manifest(Folder.at(results)).spec
-    before = untrained.untrained_scores(spec)
-    assert all(len(set(rows.values())) > 1 for rows in before.values())
-    assert untrained.trained_scores(spec, load_results(results)["predictions"]) == {0: before, 1: before}
-
-
-def test_a_gain_is_paired_by_row_and_averaged_over_seeds_and_then_tasks(capsys):
-    before = {"a": {0: 0.0, 1: 1.0}, "b": {0: 0.5, 1: 0.5, 2: 0.5}}
-    first = {"a": {1: 1.0, 0: 0.6}, "b": {0: 0.6, 1: 0.6, 2: 0.6}}
-    untrained.print_table(before, {0: first, 7: first | {"a": {0: 0.2, 1: 1.0}}})
-    assert capsys.readouterr().out.splitlines()[-3:] == [
-        "| a | 2 | 50.0 | 70.0 | 20.0 ± 39.2 | 30.0 | 10.0 |",  # gains of 40 and 0: a standard error of 20
-        "| b | 3 | 50.0 | 60.0 | 10.0 ± 0.0 | 10.0 | 10.0 |",
-        "| Mean | 5 | 50.0 | 65.0 | 15.0 ± 19.6 | 20.0 | 10.0 |",
-    ]

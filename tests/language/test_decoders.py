@@ -41,7 +41,8 @@ def llama(tmp_path_factory):
 
 def methods_for(kind):
     registry = Registry()
-    return [name for name in registry.names("method") if kind in (registry.method(name).modules or [kind])]
+    trained = [name for name in registry.names("method") if registry.method(name).traits.trains]
+    return [name for name in trained if kind in (registry.method(name).modules or [kind])]
 
 
 @pytest.fixture(scope="module")

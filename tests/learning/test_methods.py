@@ -89,7 +89,7 @@ def test_lora_learns_under_every_method_with_a_rank_for_each_task(sweep_file, me
     settings = ("params.module=lora", "params.lr=0.02", "params.epochs=6", "params.tasks.colours.rank=3")
     result = Inline(sweep_file, sweep_file.parent / "out", *settings).result(method)
     assert all(result.known[task, task].facts["scores"]["accuracy"] >= 0.8 for task in range(3))
-    assert len(result.routed) == {"mocl": 9, "epi": 3}.get(method, 0)
+    assert len(result.further) == {"mocl": 9, "epi": 3}.get(method, 0)
     first, second, _ = (stage.record.facts["parameters"] for stage in result.stages.values())
     assert second / first == (1 if method == "sequential" else 3 / 8)
 

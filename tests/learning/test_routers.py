@@ -9,7 +9,8 @@ from sklearn.covariance import oas
 from mocl_dist.data.tokens import Tokens
 from mocl_dist.learning.gaussian import class_statistics, nearest_task, shared_covariance
 from mocl_dist.learning.inputs import Inputs
-from mocl_dist.learning.routing import route
+from mocl_dist.learning.routing import Routing
+from mocl_dist.runs.run import Score
 from tests.support.inline import Inline
 from tests.support.models import tiny_flan
 from tests.support.tasks import write_sweep
@@ -27,7 +28,10 @@ def mixed_rows(inline):
 
 def routed(inline, router, stages, tokens):
     inputs = Inputs(tokens, lambda: inline.runner.backbone.embed(tokens))
-    return route(inline.runner.predictor, router, inline.plan.traits("mocl"), stages, inputs)
+    predictor = inline.runner.predictor
+    return Routing(predictor, predictor.registry.router(router), inline.plan.traits("mocl"), stages).predict(
+        inputs
+    )
 
 
 @pytest.mark.parametrize("router", ["blend", "key", "gaussian"])
@@ -48,7 +52,7 @@ def test_stored_scores_equal_those_of_a_router_that_is_never_told_the_task(inlin
         blind = routed(inline, router, stages, task.test.tokens)
         right, home = blind.labels == task.test.label_names(), blind.tasks == name
         expected = {"accuracy": right.mean(), "strict": (right & home).mean(), "routing": home.mean()}
-        assert result.routed[router, index].facts["scores"] == pytest.approx(expected)
+        assert result.further[Score(router, 2, index)].facts["scores"] == pytest.approx(expected)
         assert home.mean() >= 0.9
 
 
@@ -112,7 +116,7 @@ def test_generating_matches_label_words_and_counts_other_text_as_wrong(tmp_path)
     )
     result = trained.result("mocl")
     assert result.known[0, 0].facts["scores"]["accuracy"] >= 0.8
-    assert result.routed["blend", 0].facts["scores"]["accuracy"] >= 0.7
+    assert result.further[Score("blend", 2, 0)].facts["scores"]["accuracy"] >= 0.7
     untrained = Inline(file, tmp_path, "scoring=generate", "params.lr=1e-9", "params.epochs=1")
     found = routed(untrained, "blend", untrained.task_weights("mocl"), mixed_rows(untrained))
     assert all(label.startswith("<") for label in found.labels)

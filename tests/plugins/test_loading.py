@@ -96,7 +96,7 @@ def test_raising_a_built_in_routers_version_changes_only_its_scores(sparse, monk
     plan, before = keys()
     monkeypatch.setattr(Registry().find("router", name), "version", 2)
     new_plan, after = keys()
-    assert {after[key] for key in after.keys() - before.keys()} == changed
+    assert {after[key].name for key in after.keys() - before.keys()} == changed
     assert new_plan != plan  # so the earlier results are set aside
 
 
@@ -229,6 +229,7 @@ def test_the_plugin_interface_stays_as_released():
         "Method.end_task": "task weights",
         "Mocl.matches": "lineage inputs",
         "Sequential.begin_task": "task weights",
+        "Router.fit": "rows",
         "Router.pick": "embeddings stages",
         "Metric.score": "labels predictions",
         "Metric.upper_bound": "labels predictions scored",

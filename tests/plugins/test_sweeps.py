@@ -9,7 +9,8 @@ import torch
 import yaml
 
 from mocl_dist import InputError, Learner, load_results, run_sweep
-from mocl_dist.learning.routing import route
+from mocl_dist.learning.routers import Blend
+from mocl_dist.learning.routing import Routing
 from tests.support.commands import ROOT, mocl, rows, summary
 from tests.support.inline import Inline, StopsAt
 from tests.support.tasks import write_task
@@ -75,7 +76,7 @@ def test_the_example_mixes_two_modules_also_under_blend(sparse, tmp_path, monkey
     backbone, seen = inline.runner.backbone, []
     choose = backbone.choose
     monkeypatch.setattr(backbone, "choose", lambda *given: seen.append(given[1]) or choose(*given))
-    route(inline.runner.predictor, "blend", inline.plan.traits("sparse_mocl"), stages, inputs)
+    Routing(inline.runner.predictor, Blend(), inline.plan.traits("sparse_mocl"), stages).predict(inputs)
     assert all(((each.mixing_weights > 0).sum(1) == 2).all() for each in seen) and seen
     cosines = torch.stack(
         [torch.cosine_similarity(inputs.embeddings, each.task_key[None]) for each in stages], 1
@@ -191,7 +192,7 @@ def test_a_file_adds_a_router_a_kind_of_module_and_a_metric(sparse, tmp_path):
             sparse, tmp_path, "params.module=prefix", "tasks.moods.metric=accuracy", "params.epochs=1"
         )
         result = inline.result("mocl")
-        return result.known[0, 0].key, result.routed["nearest_mean", 0].key
+        return result.known[0, 0].key, result.further["nearest_mean", 2, 0].key
 
     before = router_keys()
     plugin.write_text(plugin.read_text().replace("argmin(1)", "argmax(1)"))

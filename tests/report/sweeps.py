@@ -58,6 +58,7 @@ def manifest_of(tasks=("a", "b"), classes=None, facts=None, **fields):
 
 
 def tables_of(**rows):
+    rows["scores"] = [{"evaluation": "learnt"} | row for row in rows.get("scores", [])]
     return {name: pa.Table.from_pylist(rows.get(name, []), schema) for name, schema in SCHEMAS.items()}
 
 

@@ -14,7 +14,7 @@ from mocl_dist.learning.weights import TaskWeights
 from mocl_dist.modules.base import Geometry
 from mocl_dist.modules.lora import Lora
 from mocl_dist.modules.prefix import Prefix
-from mocl_dist.runs.jobs import KnownJob, RoutedJob, Stage, StageJob, StageSpec, model_key
+from mocl_dist.runs.jobs import KnownJob, RoutedJob, RouterSpec, Stage, StageJob, StageSpec, model_key
 from mocl_dist.spec.traits import MethodTraits
 from mocl_dist.store import Record
 from tests.support.inline import Inline
@@ -34,7 +34,7 @@ def test_keys_of_format_1():
     assert [
         StageJob(spec, (stage,)).key,
         KnownJob("test", stage, (stage,)).key,
-        RoutedJob("test", 0, "key", MethodTraits(), (stage,), stage.record).key,
+        RoutedJob("test", 0, RouterSpec("key"), MethodTraits(), (stage,), stage.record).key,
     ] == [
         "1a45216ce4f973ec72bc2cf5a86e6eb2",
         "scores/7e8dede4e46df080366e3f7fdbdd0c7a",

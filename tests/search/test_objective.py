@@ -26,7 +26,7 @@ def test_a_method_that_forgets_is_judged_by_every_task_so_far(t5_folder, tmp_pat
     lineage, predictor = inline.task_weights("sequential"), inline.runner.predictor
     scores = []
     for spec in inline.run_of("sequential").chain.specs:
-        validation = inline.runner._examples(spec, spec.validation)
+        validation = inline.runner._examples(spec.config.task, spec.validation)
         answers = predictor.with_lineage(lineage, validation.task, validation.inputs).labels
         scores.append(fmean(answers == validation.rows.label_names()))
     assert len(set(scores)) > 1

@@ -52,9 +52,8 @@ class Inline:
         return self.runner._load(list(self.train(self.run_of(method).chain).values()))
 
     def test_examples(self, task):
-        specs = self.run_of(self.plan.spec.methods[0]).chain.specs
-        spec = next(each for each in specs if each.config.task.name == task)
-        return self.runner._examples(spec, self.prepared.tasks[task].test.digest)
+        ready = self.prepared.tasks[task]
+        return self.runner._examples(ready.info, ready.test.digest)
 
 
 class StopsAt(Unwatched):

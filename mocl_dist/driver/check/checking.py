@@ -138,7 +138,12 @@ def _describe_node(facts: NodeFacts) -> str:
 
 
 def _describe_timing(node: str, timing: Timing) -> Iterator[str]:
-    trains, scores = (pace.rows / pace.seconds for pace in (timing.training, timing.scoring))
+    scores = timing.scoring.rows / timing.scoring.seconds
+    if not timing.stages:
+        loading = duration(timing.loading_seconds)
+        yield f"speed on {node}: scores {scores:,.1f} rows a second; loads in {loading}"
+        return
+    trains = timing.training.rows / timing.training.seconds
     yield (
         f"speed on {node}: trains {trains:,.1f} rows a second and scores {scores:,.1f}, over {timing.stages} "
         f"small stages; loads in {duration(timing.loading_seconds)}; peak memory "

@@ -12,8 +12,8 @@ from mocl_dist.driver.planning.estimate import Rates, count_tokens
 from mocl_dist.learning.config import Epoch
 from mocl_dist.learning.steps import Step
 from mocl_dist.runs.facts import ScoreFacts, StageFacts
-from mocl_dist.runs.jobs import Job, RunnerSetup, Stage
-from mocl_dist.runs.plan import Run
+from mocl_dist.runs.jobs import Job, RunnerSetup, ScoreJob, Stage, UnlearntJob
+from mocl_dist.runs.run import Run
 from mocl_dist.store import Folder, Record, Store
 
 STAGES = 4  # the most stages to time for each method
@@ -52,7 +52,8 @@ class Timing:
 
     @property
     def rates(self) -> Rates:
-        return Rates(*(pace.seconds / pace.tokens for pace in (self.training, self.scoring)))
+        # A sweep of the backbone alone trains on no tokens.
+        return Rates(*(pace.seconds / max(pace.tokens, 1) for pace in (self.training, self.scoring)))
 
 
 def take_sample(runs: Sequence[Run], splits: Mapping[SplitId, Rows], device: str) -> TimingSample:
@@ -63,7 +64,7 @@ def take_sample(runs: Sequence[Run], splits: Mapping[SplitId, Rows], device: str
     shortened = []
     for run in firsts:
         specs = run.chain.specs[:STAGES]
-        counts |= dict.fromkeys(run.tests[:STAGES], test_rows)
+        counts |= {each.rows: test_rows for each in (*run.tests[:STAGES], *run.held_out)}
         counts |= {spec.train: batches * spec.config.batch_size for spec in specs}
         specs = tuple(
             replace(each, config=replace(each.config, epochs=epochs, patience=epochs)) for each in specs
@@ -95,6 +96,9 @@ def time_sample(setup: RunnerSetup, sample: TimingSample) -> Timing:
             store.remove(runner.run(job, _Unwatched()).key)
             return runner.run(job, _Unwatched())
 
+        def time_score(job: ScoreJob, task: str) -> None:
+            timing.scoring.add(sample.rows[task, job.test], ScoreFacts.of(second_run(job)).seconds)
+
         for run in sample.runs:
             stages: dict[int, Stage] = {}
             for index, spec in enumerate(run.chain.specs):
@@ -110,8 +114,11 @@ def time_sample(setup: RunnerSetup, sample: TimingSample) -> Timing:
                 timing.stages += 1
                 timing.memory_settings.append(facts.memory_setting)
                 timing.peak_memory_bytes = max(timing.peak_memory_bytes, facts.peak_memory_bytes)
-                job = run.known_jobs(index, stages)[index]
-                timing.scoring.add(sample.rows[task, job.test], ScoreFacts.of(second_run(job)).seconds)
+                time_score(run.known_jobs(index, stages)[index], task)
+        first = sample.runs[0]
+        untrained = first.tests[:STAGES] if not timing.stages else ()
+        for scored in (*untrained, *first.held_out):
+            time_score(UnlearntJob(scored), scored.task.name)
         timing.graph_check = runner.backbone.graph_check
         return timing
 

@@ -31,9 +31,11 @@ def export_run(
     above the sweep.
     """
     manifest = read_manifest(sweep)
-    spec = manifest.spec
+    spec, methods = manifest.spec, manifest.trained_methods
+    if not methods or (method in spec.methods and method not in methods):
+        raise InputError(f"{method or spec.methods[0]} trains nothing, so there is nothing to export")
     choices: dict[str, tuple[Any, Sequence[Any]]] = {
-        "method": (method, spec.methods),
+        "method": (method, methods),
         "config": (config, ["tuned", "given"] if spec.search else ["given"]),
         "order": (order, range(1, len(spec.orders) + 1)),
         "seed": (seed, spec.seeds),

@@ -30,8 +30,8 @@ def first_manifest(prepared: Prepared, device: str, started: float) -> Manifest:
         name: TaskFacts(
             classes=list(task.info.classes),
             metric=task.info.metric,
-            train_rows=len(task.train[seed]),
-            validation_rows=len(task.validation[seed]),
+            train_rows=len(task.train.get(seed, ())),
+            validation_rows=len(task.validation.get(seed, ())),
             test_rows=len(task.test),
             labelled_rows=task.labelled_rows,
             digest=digest([rows.digest for rows in task.splits]),
@@ -46,7 +46,8 @@ def first_manifest(prepared: Prepared, device: str, started: float) -> Manifest:
         with suppress(metadata.PackageNotFoundError):
             versions[package] = metadata.version(package)
     typed = typed_command.get()
-    source_rows = {name: task.available for name, task in prepared.tasks.items()}
+    learnt = {name: prepared.tasks[name] for name in spec.learnt_tasks}
+    source_rows = {name: task.available for name, task in learnt.items()}
     return Manifest(
         state="running",
         started=started,
@@ -56,9 +57,10 @@ def first_manifest(prepared: Prepared, device: str, started: float) -> Manifest:
         versions=versions,
         backbone=asdict(prepared.model),
         device=device,
-        tasks=tasks,
+        tasks={name: tasks[name] for name in learnt},
+        held_out={name: tasks[name] for name in spec.evaluate.held_out},
         prompt_rule=PROMPT_RULE,
-        inputs_reveal_task=inputs_reveal_task(task.rendering for task in prepared.tasks.values()),
+        inputs_reveal_task=inputs_reveal_task(task.rendering for task in learnt.values()),
         differences=differences(spec, source_rows),
         row_counts_differ=row_counts_differ(spec, source_rows),
         methods={method: prepared.plan.traits(method) for method in spec.methods},

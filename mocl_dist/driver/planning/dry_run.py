@@ -13,8 +13,10 @@ from mocl_dist.errors import InputError
 from mocl_dist.pool.connection import connected, has_cluster
 from mocl_dist.pool.hardware import Cluster
 from mocl_dist.results.files import read_manifest, read_tables
+from mocl_dist.runs.jobs import ScoreJob
 from mocl_dist.runs.plan import Plan
 from mocl_dist.spec.search import describe_space
+from mocl_dist.spec.traits import ALL_CLASSES
 from mocl_dist.store import Folder
 
 # An epoch's time does not say how much of it was training. A token costs from about twice as much to train
@@ -63,12 +65,31 @@ def describe_variants(workloads: Sequence[Workload]) -> str:
 
 def describe_workload(workload: Workload) -> Iterator[str]:
     spec = workload.prepared.spec
-    runs = len(spec.methods) * len(spec.orders) * len(spec.seeds)
+    runs = len(workload.prepared.plan.trained_methods) * len(spec.orders) * len(spec.seeds)
     yield f"final runs: {runs} given" + (f" and {runs} tuned" if spec.search else "")
     for work in workload.searches:
         yield from _describe_search(workload.prepared.plan, work)
     bound = "up to " if workload.is_searching else ""
     yield f"stages: {len(workload.stored_keys)} stored, {bound}{workload.stages_to_train} to train"
+    if evaluations := list(_evaluations(workload.prepared.plan)):
+        left = sum(isinstance(job, ScoreJob) for job in workload.jobs)
+        yield f"also scored: {'; '.join(evaluations)}"
+        yield f"scores: {bound}{left} to compute in all"
+
+
+def _evaluations(plan: Plan) -> Iterator[str]:
+    """Describes what is scored beyond the trained methods' usual scores."""
+    spec = plan.spec
+    yield from (f"{method}, once" for method in spec.methods if method not in plan.trained_methods)
+    routers = {each for method in spec.methods for each in plan.traits(method).routers_among(spec.routers)}
+    if spec.evaluate.routers == "every_task" and (routed := sorted(routers - {"known"})):
+        yield f"{', '.join(routed)} after every task"
+    elif ALL_CLASSES in routers:
+        yield f"{ALL_CLASSES} after the last task"
+    if spec.evaluate.held_out:
+        yield f"the held-out {', '.join(spec.evaluate.held_out)} after every task"
+    if spec.evaluate.future_tasks:
+        yield "the future tasks after every task"
 
 
 def _describe_search(plan: Plan, work: SearchWork) -> Iterator[str]:
@@ -114,7 +135,7 @@ def _earlier_epochs(prepared: Prepared, folder: Folder, device: str) -> Iterator
     model = asdict(prepared.model)
     same_model = all(manifest.backbone[name] == model[name] for name in ("digest", "max_length", "precision"))
     for epoch in epochs if same_model and manifest.device == device else ():
-        if epoch["study"] is None and epoch["task"] in prepared.tasks:
+        if epoch["study"] is None and epoch["task"] in prepared.spec.learnt_tasks:
             facts = manifest.tasks[epoch["task"]]
             yield _timed(prepared, epoch["task"], facts.train_rows, facts.validation_rows, epoch)
 

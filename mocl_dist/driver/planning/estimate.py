@@ -8,7 +8,7 @@ from functools import cache
 from mocl_dist.data.rows import Rows
 from mocl_dist.driver.console import duration
 from mocl_dist.driver.planning.workload import SearchWork, Workload, builds_on
-from mocl_dist.runs.jobs import Job, RoutedJob, StageJob, StageSpec
+from mocl_dist.runs.jobs import FitJob, Job, RoutedJob, StageJob, StageSpec
 
 MARGIN = 1.25  # for rates that come from a few batches, on a machine that others may share
 # The least share of rows scored, since an epoch that cannot be the best stops validating.
@@ -111,8 +111,9 @@ class _Case:
     def _job(self, job: Job) -> float:
         if isinstance(job, StageJob):
             return self._stage([*(stage.spec for stage in job.history), job.spec])
-        # A router that picks a task scores again only the rows that it sends astray.
-        reused = isinstance(job, RoutedJob) and job.router != "blend" and not self.worst
+        if isinstance(job, FitJob):  # it costs its rows' embeddings, which are counted apart
+            return 0
+        reused = isinstance(job, RoutedJob) and job.reuses_known and not self.worst
         return 0 if reused else self.tokens[job.test] * self.rates.scoring
 
     def _embeddings(self) -> float:
@@ -124,6 +125,8 @@ class _Case:
         for job in self.workload.jobs:
             if isinstance(job, StageJob):
                 uses.update([job.spec.train, job.spec.validation] if self.worst else [job.spec.train])
+            elif isinstance(job, FitJob):
+                uses[job.spec.train] += 1
             elif self.worst:
                 uses[job.test] += 1
         most = self.workers if self.worst else 1

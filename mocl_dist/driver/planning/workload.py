@@ -10,8 +10,8 @@ from typing import Any
 from mocl_dist.driver.steps.preparing import Prepared
 from mocl_dist.driver.steps.runner import SweepRunner
 from mocl_dist.registry import Range
-from mocl_dist.runs.jobs import Job, KnownJob, Stage, StageJob, StageSpec
-from mocl_dist.runs.plan import Run
+from mocl_dist.runs.jobs import FitJob, Job, KnownJob, Stage, StageJob, StageSpec
+from mocl_dist.runs.run import Run
 from mocl_dist.runs.walk import walk_run
 from mocl_dist.search.campaign import Campaign
 from mocl_dist.search.study import Study
@@ -96,6 +96,8 @@ def _look_up(runs: Iterable[Run], find: Callable[[str], Record | None]) -> tuple
 def builds_on(job: Job) -> tuple[Stage, ...]:
     if isinstance(job, StageJob):
         return job.history
+    if isinstance(job, FitJob):
+        return ()
     return job.lineage if isinstance(job, KnownJob) else job.stages
 
 

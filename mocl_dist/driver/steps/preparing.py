@@ -123,6 +123,9 @@ class Prepared:
             kind = kind_of(task.info).summary(task.info)
             if self.spec.tasks[name].part:
                 kind += f" ({quoted(task.info.classes)})"
+            if name in self.spec.evaluate.held_out:
+                yield f"{name}: {kind}; held out, with {len(task.test)} test rows"
+                continue
             yield (
                 f"{name}: {kind}; {len(task.train[seed])} training, {len(task.validation[seed])} validation "
                 f"and {len(task.test)} test rows"
@@ -151,8 +154,8 @@ def show_variants(variants: Sequence[Prepared], rows: int) -> Iterator[str]:
     yield LEGEND
     shown = set()
     for prepared in variants:
-        for task in prepared.tasks.values():
-            lines = tuple(show_rows(task, prepared.spec.seeds[0], rows))
+        for name in prepared.spec.learnt_tasks:
+            lines = tuple(show_rows(prepared.tasks[name], prepared.spec.seeds[0], rows))
             if lines not in shown:
                 shown.add(lines)
                 yield f"\n{prepared.title}" if prepared.axes else ""
@@ -164,19 +167,24 @@ def prepare(spec: SweepSpec, search: bool) -> Prepared:
         spec = spec.model_copy(update={"search": None})
     if spec.engine == "deepspeed" and not importlib.util.find_spec("deepspeed"):
         raise InputError("engine: DeepSpeed is not installed (it is on Linux only); add engine=torch")
-    loaded = load_tasks(spec.tasks, spec.data)
+    loaded = load_tasks(spec.tasks, spec.data, spec.evaluate.held_out)
     model = identify(spec.backbone, bf16_device=False)
     if spec.scoring == "generate" and not model.generates:
         raise InputError(f'scoring: "generate" needs a decoder, and {model.model} has none; use "rank"')
-    require_modules(model, [spec.params.of(task, method) for task in spec.tasks for method in spec.methods])
+    registry = Registry.of(spec.plugins)
+    trained = [method for method in spec.methods if registry.method(method).traits.trains]
+    if not model.generates:
+        _refuse_unlearnt_tasks(spec, trained, model)
+    require_modules(model, [spec.params.of(task, method) for task in spec.learnt_tasks for method in trained])
     tokenizer = load_tokenizer(model)
     seeds: dict[int, int | None] = dict.fromkeys(spec.seeds)
     if spec.search:
         seeds |= dict.fromkeys(spec.search.seeds, spec.search.validation_per_class)
-    tasks, registry = {}, Registry.of(spec.plugins)
+    tasks = {}
     for task in loaded:
-        ready = prepare_task(task, spec.data, seeds, tokenizer, model.max_length, model.family, registry)
-        if spec.search or any(spec.params.of(task.name, method).keep == "best" for method in spec.methods):
+        own_seeds = {} if task.name in spec.evaluate.held_out else seeds
+        ready = prepare_task(task, spec.data, own_seeds, tokenizer, model.max_length, model.family, registry)
+        if spec.search or any(spec.params.of(task.name, method).keep == "best" for method in trained):
             ready.require_validation_rows()
         require_room(model, ready.info.longest_answer)
         ready.findings.extend(check_attainable(registry, ready))
@@ -186,3 +194,13 @@ def prepare(spec: SweepSpec, search: bool) -> Prepared:
     prepared = Prepared(spec, model, tasks)
     prepared.plan.given_runs()  # refuses a method and a kind of module that do not go together
     return prepared
+
+
+def _refuse_unlearnt_tasks(spec: SweepSpec, trained: Sequence[str], encoder: ModelId) -> None:
+    asked = [f"methods: {method}" for method in spec.methods if method not in trained]
+    asked += [f"evaluate.{name}" for name in ("held_out", "future_tasks") if getattr(spec.evaluate, name)]
+    if asked:
+        raise InputError(
+            f"{asked[0]}: {encoder.model} is an encoder, which has no head for a task that it has not "
+            "learnt; leave this out, or choose T5 or a decoder-only backbone"
+        )

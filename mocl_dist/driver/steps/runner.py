@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 from mocl_dist.pool.executor import Executor
 from mocl_dist.pool.in_process import InProcess
 from mocl_dist.results.building import SweepResults
-from mocl_dist.runs.plan import Plan, Run, RunResult
+from mocl_dist.runs.plan import Plan
+from mocl_dist.runs.run import Run, RunResult
 from mocl_dist.runs.walk import walk_run
 from mocl_dist.search.campaign import Campaign
 from mocl_dist.search.in_turn import run_in_turn
@@ -65,7 +66,7 @@ class SweepRunner:
 
         def is_stored(run: Run) -> bool:
             result = walk_run(run, lambda job: find(job.key))
-            return len(result.known) + len(result.routed) == run.scores
+            return len(result.records) == run.scores
 
         if any(campaign.stages_left for campaign in self.campaigns.values()):
             return False

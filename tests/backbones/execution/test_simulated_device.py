@@ -106,7 +106,7 @@ def test_every_method_runs_without_waiting_in_a_step_and_replays_equal_plain_ste
         assert len(steps) > len(methods)
         assert not any(steps)
         covered |= methods
-    assert covered == set(BUILT_IN["method"])
+    assert covered == set(BUILT_IN["method"]) - {"no_module"}
 
 
 def curves_and_a_step(device, patch, folder, model):
