@@ -17,13 +17,15 @@ SHAPES = ("circle", "square", "triangle-up", "diamond", "cross", "triangle-down"
 STAR = "M0,-1.2L.3,-.4L1.15,-.37L.48,.16L.7,.97L0,.5L-.7,.97L-.48,.16L-1.15,-.37L-.3,-.4Z"
 CROSS = "M-1,-.7L-.7,-1L0,-.3L.7,-1L1,-.7L.3,0L1,.7L.7,1L0,.3L-.7,1L-1,.7L-.3,0Z"
 WIDTH, HEIGHT, ROW_HEIGHT = 360, 200, 24  # in pixels, without the axes; the page stretches the width
-LONG_LABEL = 24  # a label with more characters goes above its bar, not beside it
+PHONE_WIDTH = 230  # what a 320-pixel screen leaves beside a vertical axis
+LONG_LABEL, LONG_ON_PHONE = 24, 12  # a label with more characters goes above its bar, not beside it
 _TEXT = {"labelFontSize": 12, "labelColor": INK, "titleFontSize": 12, "titleColor": QUIET}
 CONFIG = {
     "font": "Helvetica, Arial, Liberation Sans, sans-serif",
     "view": {"stroke": None},
     "axis": _TEXT
     | {"titleFontWeight": 400, "gridColor": GRID, "domain": False, "ticks": False, "labelPadding": 6},
+    "axisX": {"labelSeparation": 8},
     "legend": _TEXT
     | {"orient": "top", "title": None, "offset": 8, "labelLimit": 320, "symbolOpacity": 1, "symbolSize": 70},
 }
@@ -59,7 +61,17 @@ def _figure(
     Users' text goes only into the data, where Vega never evaluates it as an expression.
     """
     whole = {"data": {"values": rows}, "encoding": encoding | {"tooltip": {"field": "tip"}}, "layer": layers}
-    return _plain(whole | {"width": WIDTH, "height": height} | more)
+    return _plain(whole | {"width": WIDTH, "height": height, "params": _room(WIDTH)} | _on_phones() | more)
+
+
+def _room(pixels: int) -> list[Spec]:
+    """Declare how wide a legend may be."""
+    return [{"name": "room", "value": pixels}]
+
+
+def _on_phones(**fields: Any) -> Spec:
+    """Name the fields that the page replaces on a narrow screen."""
+    return {"usermeta": {"narrow": {"params": _room(PHONE_WIDTH), **fields}}}
 
 
 def _layer(kind: str, encoding: Spec | None = None, **mark: Any) -> Spec:
@@ -110,7 +122,7 @@ def numeric(title: str, values: Iterable[float], log: bool, listed: bool) -> Spe
     if log:
         spec["scale"] = {"type": "log", "padding": 10, "nice": False}
     if log or listed:
-        spec["axis"] = {"values": ticks, "format": ",.3~r", "labelOverlap": "greedy", "labelSeparation": 8}
+        spec["axis"] = {"values": ticks, "format": ",.3~r", "labelOverlap": "greedy"}
     return spec
 
 
@@ -125,7 +137,7 @@ def _series(rows: Sequence[Row], styles: Mapping[str, Style], legend: bool = Tru
     shown = {name: style for name, style in styles.items() if name in present}
     colours, shapes, sizes = map(list, zip(*shown.values(), strict=True))
     entry_width = 6 * max(map(len, shown)) + 28  # the pixels of the longest name and its symbol
-    columns = max(1, WIDTH // entry_width)
+    columns = {"expr": f"max(1, floor(room / {entry_width}))"}
     key = {"columns": columns} if legend and len(shown) > 1 else None
 
     def channel(values: list[str]) -> Spec:
@@ -229,17 +241,29 @@ def intervals(rows: Sequence[Row], styles: Mapping[str, Style], x: Spec, gaps: b
         at_zero = {"data": {"values": [{"x": 0, "tip": "the best"}]}}
         layers.append(_layer("rule", full_height, strokeDash=[3, 3]) | at_zero)
     layers += [
-        *_where(rows, "outer_low", _layer("rule", _bar("x", "outer_low", "outer_high"), clip=True)),
+        *_where(rows, "outer_low", _layer("rule", _bar("x", "outer_low", "outer_high"))),
         *_where(rows, "low", _layer("rule", _bar("x", "low", "high"), strokeWidth=4, opacity=0.55, **shift)),
         _with(points, **shift),
     ]
+    return _labelled_rows(rows, x, colour, layers)
+
+
+def _labelled_rows(rows: Sequence[Row], x: Spec, colour: Spec, layers: list[Spec]) -> Spec:
+    """Assemble a chart with a row for each label `y`.
+
+    Long labels go above their bars, where they have the plot's whole width even on a phone.
+    """
     names = list(dict.fromkeys(row["y"] for row in rows))
-    if max(map(len, names)) <= LONG_LABEL:
-        return _figure(rows, _xy(x, nominal(None, names)) | colour, layers, _height_of(len(names)))
-    # Long labels go above their bars, where they have the plot's whole width even on a phone.
-    over = {"labelAlign": "left", "labelBaseline": "bottom", "labelPadding": 0, "labelOffset": -7}
+    beside = _figure(rows, _xy(x, nominal(None, names)) | colour, layers, _height_of(len(names)))
+    over = {"labelAlign": "left", "labelBaseline": "bottom", "labelPadding": 0, "labelOffset": -9}
     y = nominal(None, names, **over, labelLimit={"expr": "width"}, zindex=1)
-    return _figure(rows, _xy(x, y) | colour, layers, (ROW_HEIGHT + 12) * len(names))
+    above = _figure(rows, _xy(x, y) | colour, layers, (ROW_HEIGHT + 14) * len(names))
+    longest = max(map(len, names))
+    if longest <= LONG_ON_PHONE:
+        return beside
+    if longest <= LONG_LABEL:
+        return beside | _on_phones(encoding=above["encoding"], height=above["height"])
+    return above
 
 
 def _height_of(labels: int) -> int:
@@ -248,8 +272,8 @@ def _height_of(labels: int) -> int:
 
 def bars(values: Mapping[str, float], title: str) -> Spec:
     rows = [{"x": value, "y": name, "tip": f"{value:.2f}"} for name, value in values.items()]
-    encoding = _xy(linear(title, domain=[0, 1], padding=0), nominal(None, values))
-    return _figure(rows, encoding, [_layer("bar", color=BLUE, size=16)], _height_of(len(values)))
+    x = linear(title, domain=[0, 1], padding=0)
+    return _labelled_rows(rows, x, {}, [_layer("bar", color=BLUE, size=14)])
 
 
 def heat_map(table: Table) -> Spec:

@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from mocl_dist.report import overview, record
 from mocl_dist.report.cautions import cautions
 from mocl_dist.report.evaluations import evaluations
+from mocl_dist.report.forgetting import forgetting_verdict
 from mocl_dist.report.methods import method_tables
 from mocl_dist.report.model import Caution, Chart, ReportBlock, ReportSection, Table, View, slug
 from mocl_dist.report.naming import named, settings
@@ -17,6 +19,8 @@ from mocl_dist.report.tasks import task_views
 from mocl_dist.report.tuning import tuning
 from mocl_dist.report.verdict import Standings, leading
 from mocl_dist.results.statistics import NamedSweep
+
+Block = TypeVar("Block", bound=Table | Chart)
 
 
 def title_of(sweeps: Sequence[NamedSweep]) -> str:
@@ -37,6 +41,7 @@ def _verdict(sweeps: Sequence[NamedSweep], standings: Sequence[Standings]) -> It
             if each.gaps:
                 yield each.chart()
             yield from overview.best_as_tasks_arrive(sweeps, each.best.sweep)
+        yield from forgetting_verdict(each.ranking, sweeps)
 
 
 def _scores(sweeps: Sequence[NamedSweep], standings: Sequence[Standings]) -> Iterator[ReportBlock]:
@@ -103,7 +108,7 @@ def _named(every: list[ReportSection]) -> list[ReportSection]:
     def unique(*parts: str) -> str:
         name = slug(" ".join(parts))
         taken[name] += 1
-        return name if taken[name] == 1 else unique(name[:150], str(taken[name]))
+        return name if taken[name] == 1 else unique(slug(name, 150), str(taken[name]))
 
     def with_names(section: ReportSection, view: View) -> View:
         within = view.name or view.label
@@ -121,10 +126,15 @@ def _named(every: list[ReportSection]) -> list[ReportSection]:
     return [section for section in filled if section.views]
 
 
+def with_label(block: Block, label: str) -> Block:
+    """Put a view's label in the title of one of its blocks, so that the block can stand alone."""
+    return replace(block, title=f"{block.title}: {label}") if label else block
+
+
 def labelled(sweeps: Sequence[NamedSweep]) -> Iterator[Table | Chart]:
-    """Yield every table and chart, with its view's label in its title so that it can stand alone."""
+    """Yield every table and chart, each with its view's label."""
     for section in sections(sweeps):
         for view in section.views:
             for block in view.blocks:
                 if isinstance(block, Table | Chart):
-                    yield replace(block, title=f"{block.title}: {view.label}") if view.label else block
+                    yield with_label(block, view.label)

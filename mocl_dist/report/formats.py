@@ -158,6 +158,20 @@ def _csv(tables: Iterable[Table]) -> str:
     return text.getvalue()
 
 
+def _latex_file(tables: Iterable[Table], title: str, warning: str) -> str:
+    parts = [rf"% Needs \usepackage{{booktabs,graphicx}}. {one_line(warning)}".strip()]
+    for number, table in enumerate(tables, 1):
+        parts.append(_latex(table, title))
+        if number % MOST_FLOATS == 0:
+            parts.append(r"\clearpage")
+    return "\n\n".join(parts) + "\n"
+
+
+def table_files(table: Table, title: str, warning: str) -> dict[str, str]:
+    """Return the files that `--table` writes for a table of the report `title`, by their endings."""
+    return {"csv": _csv([table]), "tex": _latex_file([table], title, warning)}
+
+
 def render_tables(
     sweeps: Sequence[NamedSweep],
     format: Literal["markdown", "latex", "csv"],
@@ -172,13 +186,7 @@ def render_tables(
     if format == "csv":
         return _csv(shown)
     title, warning = title or title_of(sweeps), unfinished(sweeps)
-    if format == "markdown":
-        heading = f"## {_markdown_text(title)}" if name is None else ""
-        parts = [heading, _markdown_text(warning), *map(_markdown, shown)]
-    else:
-        parts = [rf"% Needs \usepackage{{booktabs,graphicx}}. {one_line(warning)}".strip()]
-        for number, table in enumerate(shown, 1):
-            parts.append(_latex(table, title))
-            if number % MOST_FLOATS == 0:
-                parts.append(r"\clearpage")
-    return "\n\n".join(filter(None, parts)) + "\n"
+    if format == "latex":
+        return _latex_file(shown, title, warning)
+    heading = f"## {_markdown_text(title)}" if name is None else ""
+    return "\n\n".join(filter(None, [heading, _markdown_text(warning), *map(_markdown, shown)])) + "\n"

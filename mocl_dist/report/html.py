@@ -1,7 +1,11 @@
 """Renders `report.html`, a single file that needs no network."""
 
+import base64
+import json
+import zlib
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import vl_convert
@@ -10,8 +14,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from mocl_dist.errors import counted
 from mocl_dist.report import charts
 from mocl_dist.report.cautions import unfinished
-from mocl_dist.report.document import sections, title_of
-from mocl_dist.report.model import CONTROLS, one_line, slug
+from mocl_dist.report.document import sections, title_of, with_label
+from mocl_dist.report.formats import table_files
+from mocl_dist.report.model import CONTROLS, MOST_RANKED, Table, one_line, slug
 from mocl_dist.results.statistics import NamedSweep
 
 PACKAGE = Path(__file__).parent
@@ -52,7 +57,16 @@ def _spelt_out(text: str) -> str:
     return CONTROLS.sub(lambda match: "\n" if match[0] == "\n" else f"\\u{ord(match[0]):04x}", text)
 
 
+def _downloads(table: Table, label: str, title: str, warning: str) -> str:
+    """Pack the files that a reader can save from a table. They are compressed to keep the page small."""
+    files: dict[str, object] = {**table_files(with_label(table, label), title, warning)}
+    if table.heat_map:
+        files["figure"] = charts.heat_map(table)
+    return base64.b64encode(zlib.compress(json.dumps(files).encode())).decode()
+
+
 def render_page(sweeps: Sequence[NamedSweep], title: str | None = None) -> str:
+    title, warning = title or title_of(sweeps), unfinished(sweeps)
     environment = Environment(
         loader=PackageLoader(__package__, "assets"),
         autoescape=True,
@@ -65,10 +79,12 @@ def render_page(sweeps: Sequence[NamedSweep], title: str | None = None) -> str:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     descriptions = {sweep.spec.description for sweep in sweeps}
     return environment.get_template("page.html").render(
-        title=title or title_of(sweeps),
+        title=title,
         description=descriptions.pop() if len(descriptions) == 1 else "",
         facts=_facts(sweeps),
-        warning=unfinished(sweeps),
+        warning=warning,
+        downloads=partial(_downloads, title=title, warning=warning),
+        most_ranked=MOST_RANKED,
         sections=sections(sweeps),
         config=charts.CONFIG,
         style=(PACKAGE / "assets/page.css").read_text("utf-8"),

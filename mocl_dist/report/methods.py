@@ -1,5 +1,6 @@
 """One sweep's methods side by side: by order and task, under each router, and beside published figures."""
 
+from mocl_dist.report.forgetting import forgetting_by_task
 from mocl_dist.report.model import NOT_COMPARABLE, Cell, Number, ReportBlock, Table, percent
 from mocl_dist.report.naming import line_name, method_name
 from mocl_dist.report.wording import average, forgetting, legend, marked, measure, shown_config
@@ -151,6 +152,8 @@ def method_tables(sweep: NamedSweep) -> list[ReportBlock]:
     blocks.append(_by_task_table(sweep))
     if known and sweep.transfer_orders:
         blocks.append(_transfer_table(sweep, known))
+    if sweep.transfer_orders and any(map(sweep.is_scored_throughout, sweep.lines)):
+        blocks.append(forgetting_by_task(sweep))
     if (published := sweep.spec.published) and published.figures:
         blocks.append(_published_table(sweep, published.source))
     return blocks

@@ -11,6 +11,7 @@ from mocl_dist.results.estimates import Estimate
 HINDSIGHT, NOT_COMPARABLE, TRIVIAL = "†", "‡", "↓"
 # Control codes, line breaks, and the marks that reverse the text after them.
 CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+MOST_RANKED = 16  # a longer ranking is folded on the page, and its chart shows only this many
 Row = dict[str, Any]  # one row of an Arrow table, or of a chart's data
 
 
@@ -101,6 +102,12 @@ class Table:
         starts = {row for row in rows if not self.repeated_keys(row)}
         return starts - {0, *self.headings} if len(starts) < len(rows) else set()
 
+    @property
+    def most_marks(self) -> int:
+        """The most footnote marks that any one figure has."""
+        cells = (cell for row in self.rows for cell in row)
+        return max((len(cell.marks) for cell in cells if isinstance(cell, Number)), default=0)
+
     @cached_property
     def numeric(self) -> list[bool]:
         """For each column, whether it holds any number."""
@@ -155,10 +162,18 @@ def one_line(text: str) -> str:
     return re.sub(f"{CONTROLS.pattern}+", " ", text)
 
 
-def slug(text: str) -> str:
+def _spelling(character: str) -> str:
+    """Drop a Latin letter's accents, and keep the letters, marks and digits of every other script."""
+    plain = unicodedata.normalize("NFKD", character).encode("ascii", "ignore").decode()
+    if plain:
+        return re.sub(r"\W", " ", plain)
+    return character if unicodedata.category(character)[0] in "LMN" else ""
+
+
+def slug(text: str, most_bytes: int = 160) -> str:
     """Reduce text to a name that is safe for a file, a LaTeX label and a link."""
-    plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode().lower()
-    return "-".join(re.findall(r"[a-z0-9_]+", plain))[:160]
+    words = "".join(map(_spelling, unicodedata.normalize("NFKC", text))).lower().split()
+    return "-".join(words).encode()[:most_bytes].decode(errors="ignore")
 
 
 def listed(names: list[str], most: int = 6) -> str:

@@ -1,6 +1,6 @@
 """Prints a summary of the results to a terminal or a job's log."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import rich.box
@@ -11,6 +11,7 @@ from rich.text import Text
 from mocl_dist.report import tuning
 from mocl_dist.report.cautions import cautions, unfinished
 from mocl_dist.report.evaluations import evaluations
+from mocl_dist.report.forgetting import forgetting_sentences
 from mocl_dist.report.methods import scores_table
 from mocl_dist.report.model import Cell, Table, one_line
 from mocl_dist.report.verdict import leading
@@ -30,18 +31,27 @@ def _text(cell: Cell, console: Console, style: str = "") -> Text:
     return Text(text.encode(console.encoding, "backslashreplace").decode(console.encoding), style)
 
 
-def _grid(table: Table, console: Console) -> rich.table.Table:
+def _grid(table: Table, console: Console, stacked: bool = False) -> rich.table.Table:
+    """Lay out a table. With `stacked`, each word of a column's name has a line of its own."""
     grid = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for name, numeric in zip(table.columns, table.numeric, strict=True):
-        grid.add_column(_text(name, console), justify="right" if numeric else "left", overflow="fold")
+        header = Text("\n").join(_text(part, console) for part in (name.split() if stacked else [name]))
+        grid.add_column(header, justify="right" if numeric else "left", overflow="fold")
     for row in table.rows:
         grid.add_row(*(_text(cell, console) for cell in row))
     return grid
 
 
-def _fits(table: Table, console: Console) -> bool:
+def _fits(table: Table, console: Console, stacked: bool = False) -> bool:
     unbounded = console.options.update_width(10_000)
-    return console.measure(_grid(table, console), options=unbounded).maximum <= console.width
+    return console.measure(_grid(table, console, stacked), options=unbounded).maximum <= console.width
+
+
+def _part(table: Table, start: int, end: int) -> Table:
+    """Keep the keys, and the columns from `start` up to `end`."""
+    places = [*range(table.keys), *range(start, end)]
+    rows = [[row[place] for place in places] for row in table.rows]
+    return replace(table, columns=[table.columns[place] for place in places], rows=rows)
 
 
 def _narrowed(table: Table, console: Console) -> Table:
@@ -49,14 +59,26 @@ def _narrowed(table: Table, console: Console) -> Table:
     for _ in range(table.optional_columns):
         if _fits(table, console):
             break
-        table = replace(table, columns=table.columns[:-1], rows=[row[:-1] for row in table.rows])
+        table = _part(table, table.keys, len(table.columns) - 1)
     return table
+
+
+def _grids(table: Table, console: Console) -> Iterator[rich.table.Table]:
+    """Lay out a table in as many parts as it takes to break no word. Each part repeats the keys."""
+    start, last = table.keys, len(table.columns)
+    while start < last:
+        fitting = (end for end in range(last, start, -1) if _fits(_part(table, start, end), console, True))
+        end = next(fitting, last)  # if not even one column fits, parts would not help
+        part = _part(table, start, end)
+        yield _grid(part, console, stacked=not _fits(part, console))
+        start = end
 
 
 def _print_table(table: Table, console: Console) -> None:
     console.print()
     console.print(_text(table.title, console, "bold"))
-    console.print(_grid(table, console))
+    for grid in _grids(table, console):
+        console.print(grid)
     for note in table.notes:
         console.print(_text(note, console, "dim"))
 
@@ -88,5 +110,7 @@ def print_results(sweeps: Sequence[NamedSweep], console: Console) -> None:
     for each in standings:
         details = each.details() if each is standings[0] else ()
         console.print(_text(each.lead(), console, "bold"), *(_text(more, console) for more in details))
+        if sentences := forgetting_sentences(each.ranking, sweeps):
+            console.print(_text(" ".join(sentences), console))
     for caution in filter(None, [*cautions(sweeps), unfinished(sweeps)]):
         console.print(_text(caution, console, "yellow"))

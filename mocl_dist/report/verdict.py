@@ -4,9 +4,9 @@ from collections.abc import Hashable, Iterator, Sequence
 
 from mocl_dist.report import charts
 from mocl_dist.report.ablation import Effects
-from mocl_dist.report.model import Cell, Chart, Row, Table, listed, percent, points
+from mocl_dist.report.model import MOST_RANKED, Cell, Chart, Row, Table, listed, percent, points
 from mocl_dist.report.naming import is_ablation, is_compound, line_cells, line_name, quoted, setting_name
-from mocl_dist.report.overview import MOST_SERIES, is_crowded, method_styles
+from mocl_dist.report.overview import is_crowded, method_styles
 from mocl_dist.report.wording import (
     CLAIM_ADVERBS,
     GAP_WORDS,
@@ -16,6 +16,9 @@ from mocl_dist.report.wording import (
     gap_note,
     legend,
     measure,
+    settle_note,
+    settling,
+    to_settle,
 )
 from mocl_dist.results.comparisons import Entry, Ranking, rankings
 from mocl_dist.results.estimates import Estimate, Verdict
@@ -35,7 +38,7 @@ class Standings:
     ) -> None:
         self.ranking, self.sweeps, self.pairs, self.untuned = ranking, sweeps, ranking.pairs, untuned
         self.best, *others = ranking.entries
-        self.gaps = [(entry, self.best.score.less(entry.score)) for entry in others]
+        self.gaps = [(entry, ranking.gap(self.best, entry)) for entry in others]
         self.effects = Effects(ranking, sweeps)
         self.setting = "task known" if ranking.task_known else "task unknown"
         if any(sweep.spec.search for sweep in sweeps):
@@ -62,25 +65,25 @@ class Standings:
         subject = self._called(self.best)
         if not self.gaps:
             return f"{subject} scores {points(self.best.score.estimate)} ({self.setting})."
-        return self._lead(subject, self.ranking.entries, f" ({self.setting})")
+        return self._lead(subject, self.ranking, self.ranking.entries, f" ({self.setting})")
 
-    def _lead(self, subject: str, entries: Sequence[Entry], setting: str = "") -> str:
+    def _lead(self, subject: str, ranking: Ranking, entries: Sequence[Entry], setting: str = "") -> str:
         """Compare the first of `entries`, which the sentence calls `subject`, with the second."""
         best, second = entries[:2]
-        gap, other = best.score.less(second.score), self._called(second, best)
+        gap, other = ranking.gap(best, second), self._called(second, best)
         if not gap.mean:
             more = [each for each in entries[2:] if not best.score.less(each.score).mean]
             tied = f"{subject}, {other} and {len(more)} more" if more else f"{subject} and {other}"
             return f"{tied} tie at {points(best.score.estimate).figure}{setting}."
-        verdict = GAP_WORDS[gap.verdict(self.pairs)].in_sentence
+        verdict = GAP_WORDS[gap.verdict(ranking.pairs)].in_sentence
         return f"{subject} leads {other} by {points(gap)} points{setting}: {verdict}."
 
-    def _further_lead(self, entries: Sequence[Entry]) -> str:
+    def _further_lead(self, ranking: Ranking, entries: Sequence[Entry]) -> str:
         """Give the lead among other entries. If the same one wins, "it" replaces a name of several parts."""
         first, best = entries[0], self.best
         is_same = first.sweep is best.sweep and first.line._replace(config=best.line.config) == best.line
         subject = "it" if is_same and is_compound(self._name(first)) else self._called(first)
-        return self._lead(subject, entries)
+        return self._lead(subject, ranking, entries)
 
     def _ahead(self) -> str:
         """Say which entries after the runner-up the best one beats."""
@@ -94,8 +97,8 @@ class Standings:
             for verdict, names in beaten.items()
             if names
         ]
-        subject = "It is" if is_short else f"Of the other {len(self.gaps) - 1}, it is"
-        return f"{subject} {', and '.join(claims)}." if claims else ""
+        subject = "The leader" if is_short else f"Of the other {len(self.gaps) - 1}, the leader"
+        return f"{subject} is {', and '.join(claims)}." if claims else ""
 
     def details(self) -> Iterator[str]:
         """Yield the sentences after the lead: how sure it is, and who wins under other conditions."""
@@ -104,20 +107,20 @@ class Standings:
         gap = self.gaps[0][1]
         verdict, among_all = gap.verdict(self.pairs), points(gap, comparisons=self.pairs).interval.strip()
         if verdict is Verdict.LIKELY:
-            yield f"Allowing for all {self.pairs:,} pairs, that is {among_all}; more seeds would settle it."
+            yield f"Allowing for all {self.pairs:,} pairs, that is {among_all}."
         elif verdict is Verdict.CLEAR and self.pairs > 1:
             yield f"That holds when allowing for all {self.pairs:,} pairs ({among_all})."
         elif gap.seed_error is None and gap.row_error:
             yield f"The test rows alone give that lead ± {100 * gap.row_margin():.1f}."
-        yield from filter(None, [self._ahead(), self.effects.sentence()])
+        yield from filter(None, [settling(gap, self.ranking), self._ahead(), self.effects.sentence()])
         entries = self.ranking.entries
         without = [
             each for each in entries if not each.sweep.manifest.methods[each.line.method].keeps_old_data
         ]
         if len(without) > 1 and without[:2] != entries[:2]:
-            yield f"Without old data, {self._further_lead(without)}"
+            yield f"Without old data, {self._further_lead(self.ranking, without)}"
         if self.untuned and len(self.untuned.entries) > 1:
-            yield f"Without tuning, {self._further_lead(self.untuned.entries)}"
+            yield f"Without tuning, {self._further_lead(self.untuned, self.untuned.entries)}"
 
     def _block_name(self, stem: str) -> str:
         return stem if self.ranking.task_known else f"{stem}-unknown"
@@ -128,8 +131,8 @@ class Standings:
         optional: dict[str, list[Cell]] = {}
         if self.ranking.task_known and any(entry.sweep.transfer_orders for entry in entries):
             optional["Forgetting"] = [forgetting(entry.sweep, entry.line) for entry in entries]
-        wide = all_pairs(gaps, self.pairs)
-        optional |= wide
+        wide, remedies = all_pairs(gaps, self.pairs), to_settle(gaps, self.ranking)
+        optional |= wide | remedies
         rows: list[list[Cell]] = [
             [
                 *line_cells(entry.sweep, entry.line, sweeps).values(),
@@ -147,7 +150,12 @@ class Standings:
             [*keys, "Score", "Behind", "Verdict", *optional],
             rows,
             keys=len(keys),
-            notes=[measure(lines), *gap_note(wide), *legend(sweeps, rows)],
+            notes=[
+                measure(lines),
+                *gap_note(wide),
+                *settle_note(remedies, self.ranking),
+                *legend(sweeps, rows),
+            ],
             name=self._block_name("ranking"),
             ranked=True,
             optional_columns=len(optional),
@@ -166,26 +174,24 @@ class Standings:
     def _chart_note(self) -> str:
         if all(gap.seed_error is None for _, gap in self.gaps):
             note = "Bars are 95% intervals over the test rows alone."
+        elif self.pairs == 1:
+            note = "The gap is clear if its bar does not reach 0."
         else:
-            note = "A gap is noise if its bar reaches 0."
-            if self.pairs > 1:
-                note += f" Thick bars are for one pair, thin ones for all {self.pairs:,}."
-        if len(self.gaps) > MOST_SERIES:
-            note += f" Showing the best {MOST_SERIES + 1} of {len(self.gaps) + 1}."
+            note = (
+                f"A gap is clear if its thin bar, which allows for all {self.pairs:,} pairs, does not "
+                "reach 0. It is likely if only the thin bar reaches 0, and within the noise if both bars do."
+            )
+        if len(self.ranking.entries) > MOST_RANKED:
+            note += f" Showing the best {MOST_RANKED} of {len(self.ranking.entries)}."
         return note
 
     def chart(self) -> Chart:
         best = self._name(self.best)
         rows: list[Row] = [{"series": best, "x": 0, "y": best, "tip": "the best"}]
-        rows += [self._bar(entry, gap) for entry, gap in self.gaps[:MOST_SERIES]]
-        # With few seeds the thin bars can be far wider than any gap, so the axis fits only the thick ones.
-        low, high = min(row.get("low", 0) for row in rows), max(row.get("high", 0) for row in rows)
-        room = 0.15 * (high - low) or 1
-        x = charts.linear("difference from the best, in points", domain=[low - room, high + room], padding=0)
+        rows += [self._bar(entry, gap) for entry, gap in self.gaps[: MOST_RANKED - 1]]
+        x = charts.linear("gap to the best, in points")
         styles = method_styles(self.sweeps)
-        if is_crowded(
-            self.sweeps
-        ):  # each variant has its own charts then, so colours would match none of them
+        if is_crowded(self.sweeps):  # each variant has its own charts then, so colours would match none
             styles = dict.fromkeys(styles, charts.Style(charts.BLUE))
         figure = charts.intervals(rows, styles, x, gaps=True)
         return Chart("Gap to the best", figure, self._chart_note(), self._block_name("gap"))

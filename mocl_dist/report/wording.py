@@ -5,7 +5,9 @@ from statistics import fmean
 from typing import NamedTuple
 
 from mocl_dist.report.model import HINDSIGHT, NOT_COMPARABLE, TRIVIAL, Cell, Number, listed, percent, points
+from mocl_dist.results.comparisons import Ranking
 from mocl_dist.results.estimates import Estimate, Verdict, whole_mean
+from mocl_dist.results.settling import MOST_GROWTH, MOST_SEEDS, Remedy
 from mocl_dist.results.statistics import Line, NamedSweep
 
 METRIC_NAMES = {
@@ -27,16 +29,15 @@ class GapWords(NamedTuple):
     in_sentence: str
     behind: str  # in a ranking, beside a line that trails the best
     ahead: str  # in the table of an ablation's effects, beside a lead
+    forgets: str  # beside a line that forgets more than the one that forgets least
 
 
 GAP_WORDS = {
-    Verdict.CLEAR: GapWords("more than noise", "clearly behind", "clear"),
-    Verdict.LIKELY: GapWords("likely more than noise", "likely behind", "likely"),
-    Verdict.WITHIN_NOISE: GapWords("within the noise", "within noise", "within noise"),
-    Verdict.ONE_SEED: GapWords(
-        "one seed cannot tell that from noise", "needs more seeds", "needs more seeds"
-    ),
-    Verdict.IDENTICAL: GapWords("a tie", "identical", "identical"),
+    Verdict.CLEAR: GapWords("more than noise", "clearly behind", "clear", "clearly more"),
+    Verdict.LIKELY: GapWords("likely more than noise", "likely behind", "likely", "likely more"),
+    Verdict.WITHIN_NOISE: GapWords("within the noise", *["within noise"] * 3),
+    Verdict.ONE_SEED: GapWords("one seed cannot tell that from noise", *["needs more seeds"] * 3),
+    Verdict.IDENTICAL: GapWords("a tie", *["identical"] * 3),
 }
 # The verdicts that are strong enough to claim a lead, the stronger first.
 CLAIM_ADVERBS = {Verdict.CLEAR: "clearly", Verdict.LIKELY: "likely"}
@@ -61,6 +62,48 @@ def gap_note(column: dict[str, list[Cell]]) -> list[str]:
     """Explain the column that `all_pairs` made, if it made one."""
     note = (
         "Differences are paired. A likely one exceeds its own ±, and a clear one that for all pairs at once."
+    )
+    return [note] if column else []
+
+
+def _is_open(gap: Estimate, ranking: Ranking) -> bool:
+    return gap.verdict(ranking.pairs) not in (Verdict.CLEAR, Verdict.IDENTICAL)
+
+
+def _amounts(remedy: Remedy, rows: str) -> list[str]:
+    return [f"{size:,} {noun}" for size, noun in zip(remedy, ("seeds", rows), strict=True) if size]
+
+
+def settling(gap: Estimate, ranking: Ranking) -> str:
+    """Write the sentence that says what would settle a gap. It is empty if the gap is settled."""
+    if not _is_open(gap, ranking):
+        return ""
+    if not (remedy := ranking.remedy(gap)):
+        return f"{MOST_SEEDS} seeds and {MOST_GROWTH} times the test rows would not be enough to settle it."
+    amounts = listed(_amounts(remedy, f"test rows (it has {ranking.test_rows:,})"))
+    if gap.seed_error is None:
+        return f"To settle it, the sweep needs at least {amounts}."
+    return f"To settle it, the sweep needs about {amounts}."
+
+
+def to_settle(gaps: Sequence[Estimate | None], ranking: Ranking) -> dict[str, list[Cell]]:
+    """Return {heading: cells} for a column of what would settle each gap, or nothing if all are settled."""
+
+    def cell(gap: Estimate | None) -> str:
+        if not gap or not _is_open(gap, ranking):
+            return ""
+        remedy = ranking.remedy(gap)
+        return ", ".join(_amounts(remedy, "rows")) if remedy else "too close"
+
+    cells: list[Cell] = [cell(gap) for gap in gaps]
+    return {"To settle": cells} if any(cells) else {}
+
+
+def settle_note(column: dict[str, list[Cell]], ranking: Ranking) -> list[str]:
+    """Explain the column that `to_settle` made, if it made one."""
+    note = (
+        "To settle: roughly the seeds or test rows that would make a gap of that size clear. "
+        f"The tasks have {ranking.test_rows:,} test rows in all."
     )
     return [note] if column else []
 
@@ -98,11 +141,12 @@ def average(
     return points(score, marks)
 
 
-def forgetting(sweep: NamedSweep, line: Line) -> Cell:
+def forgetting(sweep: NamedSweep, line: Line, task: str | None = None) -> Cell:
     """Show a line's forgetting. It is blank for a router that is scored only after the last task."""
-    if not sweep.is_scored_throughout(line) or not sweep.transfer_orders:
+    orders = [order for order in sweep.transfer_orders if task in (None, *sweep.orders[order][:-1])]
+    if not sweep.is_scored_throughout(line) or not orders:
         return ""
-    return marked(sweep, sweep.forgetting(line), line.config, sweep.transfer_orders)
+    return marked(sweep, sweep.forgetting(line, task), line.config, orders)
 
 
 def measure(lines: Lines) -> str:

@@ -2,20 +2,23 @@
 
 import math
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations
 from typing import Any
 
 import pyarrow as pa
 
-from mocl_dist.results.estimates import DECIMALS, MeanScore
+from mocl_dist.results.estimates import DECIMALS, Estimate, MeanScore
+from mocl_dist.results.pooling import SeedPool
 from mocl_dist.results.schemas import SCHEMAS
+from mocl_dist.results.settling import Remedy, remedy
 from mocl_dist.results.statistics import Line, NamedSweep
 
 
 @dataclass(frozen=True, eq=False)
 class Entry:
-    """One competitor in a ranking: a line of a sweep, with its final score."""
+    """One competitor in a ranking: a line of a sweep, with its final score or its forgetting."""
 
     sweep: NamedSweep
     line: Line
@@ -36,9 +39,42 @@ class Ranking:
         """A key that a tuned ranking shares with the ranking of the same lines before tuning."""
         return self.task_known, self.measure
 
-    @property
+    @cached_property
     def pairs(self) -> int:
-        return math.comb(len(self.entries), 2)
+        """The number of distinct comparisons. All the lines that forget exactly nothing count as one."""
+        nothing = [entry.score.estimate.is_nothing for entry in self.entries]
+        return max(1, math.comb(nothing.count(False) + any(nothing), 2))
+
+    @cached_property
+    def _pool(self) -> SeedPool:
+        return SeedPool({entry.score: entry.sweep.training(entry.line) for entry in self.entries})
+
+    def gap(self, one: Entry, other: Entry) -> Estimate:
+        """Subtract `other` from `one`, with an error over seeds that draws on the whole ranking."""
+        return self._pool.gap(one.score, other.score)
+
+    def remedy(self, gap: Estimate) -> Remedy | None:
+        return remedy(gap, self.pairs, self.test_rows)
+
+    @cached_property
+    def test_rows(self) -> int:
+        return min(entry.sweep.test_rows for entry in self.entries)
+
+    @cached_property
+    def by_forgetting(self) -> "Ranking":
+        """The same lines by their forgetting, the least first. It is empty where that is not defined."""
+        entries = [
+            replace(entry, score=lost)
+            for entry in self.entries
+            if entry.sweep.is_scored_throughout(entry.line) and (lost := entry.sweep.forgotten(entry.line))
+        ]
+        # Among equals, a line that cannot forget comes first, since a gap to it has the least error.
+        entries.sort(key=lambda entry: (_mean(entry), entry.score.estimate.row_error))
+        return replace(self, entries=entries)
+
+
+def _mean(entry: Entry) -> float:
+    return round(entry.score.estimate.mean, DECIMALS)
 
 
 def rankings(sweeps: Sequence[NamedSweep]) -> list[Ranking]:
@@ -57,15 +93,12 @@ def rankings(sweeps: Sequence[NamedSweep]) -> list[Ranking]:
                     group = (line.task_known, tuned, sweep.measure(line.router))
                     groups.setdefault(group, []).append(Entry(sweep, line, score))
 
-    def best_first(entry: Entry) -> float:
-        return -round(entry.score.estimate.mean, DECIMALS)
-
     def precedence(ranking: Ranking) -> tuple[bool, bool, bool]:
         rivals = {(entry.sweep, entry.line.method) for entry in ranking.entries}
         return len(rivals) > 1, ranking.task_known, ranking.tuned
 
     found = [
-        Ranking(known, measure, tuned, sorted(entries, key=best_first))
+        Ranking(known, measure, tuned, sorted(entries, key=_mean, reverse=True))
         for (known, tuned, measure), entries in groups.items()
         if not tuned or any(entry.line.config == "tuned" for entry in entries)
     ]
@@ -79,11 +112,25 @@ def comparisons_table(sweeps: Sequence[NamedSweep]) -> pa.Table:
         columns = {"variant": entry.sweep.name if len(sweeps) > 1 else None, **entry.line._asdict()}
         return {prefix + name: value for name, value in columns.items()}
 
+    def forgetting(ranking: Ranking, one: Entry | None, other: Entry | None) -> dict[str, Any]:
+        if not (one and other):
+            return {}
+        gap = ranking.gap(one, other)
+        low, high = gap.bounds(gap.total_margin(ranking.pairs))
+        return {
+            "forgetting_difference": gap.mean,
+            "forgetting_low": low,
+            "forgetting_high": high,
+            "forgetting_verdict": gap.verdict(ranking.pairs).value,
+        }
+
     def rows(ranking: Ranking) -> Iterator[dict[str, Any]]:
+        lost = {(entry.sweep, entry.line): entry for entry in ranking.by_forgetting.entries}
         for one, other in combinations(ranking.entries, 2):
             if ranking.tuned and "tuned" not in (one.line.config, other.line.config):
                 continue  # the untuned ranking already has this pair
-            gap = one.score.less(other.score)
+            gap = ranking.gap(one, other)
+            seeds_needed, rows_needed = ranking.remedy(gap) or (None, None)
             low, high = gap.bounds(gap.total_margin(ranking.pairs))
             pair_low, pair_high = gap.bounds(gap.total_margin())
             yield {
@@ -99,6 +146,14 @@ def comparisons_table(sweeps: Sequence[NamedSweep]) -> pa.Table:
                 "row_error": gap.row_error,
                 "pairs": ranking.pairs,
                 "verdict": gap.verdict(ranking.pairs).value,
+                "degrees": gap.degrees,
+                "seeds_needed": seeds_needed,
+                "rows_needed": rows_needed,
+                **forgetting(
+                    ranking.by_forgetting,
+                    lost.get((one.sweep, one.line)),
+                    lost.get((other.sweep, other.line)),
+                ),
             }
 
     every = [row for ranking in rankings(sweeps) for row in rows(ranking)]

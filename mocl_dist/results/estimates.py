@@ -26,7 +26,7 @@ class Verdict(StrEnum):
 
 
 @cache
-def _quantile(comparisons: int, degrees: int | None = None) -> float:
+def quantile(comparisons: int, degrees: int | None = None) -> float:
     """Return the two-sided critical value of Student's t, or of the normal if `degrees` is None.
 
     Bonferroni's correction divides the error rate among the comparisons.
@@ -49,6 +49,17 @@ class Estimate(NamedTuple):
     seed_error: float | None  # None if there is only one seed
     seeds: int
     row_error: float = 0.0
+    degrees_per_seed: int = 1  # what each seed after the first adds; more than 1 if `seed_error` is pooled
+
+    @property
+    def degrees(self) -> int:
+        """The degrees of freedom of `seed_error`."""
+        return self.degrees_per_seed * (self.seeds - 1)
+
+    @property
+    def is_nothing(self) -> bool:
+        """Whether this is exactly 0, with no error."""
+        return not (self.mean or self.seed_error or self.row_error)
 
     @property
     def margin(self) -> float | None:
@@ -56,7 +67,7 @@ class Estimate(NamedTuple):
         return self._replace(row_error=0.0).total_margin()
 
     def row_margin(self, comparisons: int = 1) -> float:
-        return _quantile(comparisons) * self.row_error
+        return quantile(comparisons) * self.row_error
 
     def total_margin(self, comparisons: int = 1) -> float | None:
         """Return the margin over both seeds and test rows, or None if there is only one seed.
@@ -66,7 +77,7 @@ class Estimate(NamedTuple):
         """
         if self.seed_error is None:
             return None
-        seed_margin = _quantile(comparisons, self.seeds - 1) * self.seed_error
+        seed_margin = quantile(comparisons, self.degrees) * self.seed_error
         return math.hypot(seed_margin, self.row_margin(comparisons))
 
     def bounds(self, margin: float | None) -> tuple[float, float] | tuple[None, None]:
@@ -75,7 +86,7 @@ class Estimate(NamedTuple):
     def verdict(self, comparisons: int = 1) -> Verdict:
         """Judge whether this difference is more than noise, given how many comparisons are made."""
         size, alone, among_all = abs(self.mean), self.total_margin(), self.total_margin(comparisons)
-        if not (size or self.seed_error or self.row_error):
+        if self.is_nothing:
             return Verdict.IDENTICAL
         if alone is None or among_all is None:
             return Verdict.ONE_SEED if size > self.row_margin() else Verdict.WITHIN_NOISE
@@ -102,7 +113,7 @@ def over_seeds(values: Iterable[float]) -> Estimate:
     return Estimate(mean, spread / math.sqrt(count * (count - 1)), count)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class MeanScore:
     """A mean of scores that keeps each seed's and test row's part, so that differences can be paired."""
 
@@ -118,26 +129,30 @@ class MeanScore:
         unseen = sum(weight**2 for weight in self.one_row.values())
         return over_seeds(self.by_seed.values())._replace(row_error=math.sqrt(seen + unseen))
 
-    def less(self, other: "MeanScore") -> Estimate:
-        """Subtract `other`, pairing by test row and by seed wherever the two scores share them."""
+    def _rows_less(self, other: "MeanScore") -> tuple[dict[Hashable, np.ndarray], dict[Hashable, float]]:
         by_row = {
             rows: self.by_row.get(rows, np.zeros(1)) - other.by_row.get(rows, np.zeros(1))
             for rows in {**self.by_row, **other.by_row}
         }
         weights = {**self.one_row, **other.one_row}
-        one_row = {rows: weight for rows, weight in weights.items() if by_row[rows].any()}
+        return by_row, {rows: weight for rows, weight in weights.items() if by_row[rows].any()}
+
+    def __sub__(self, other: "MeanScore") -> "MeanScore":
+        """Subtract a score of the same seeds, and keep each seed's and test row's part."""
+        by_seed = {seed: round(value - other.by_seed[seed], DECIMALS) for seed, value in self.by_seed.items()}
+        return MeanScore(by_seed, *self._rows_less(other))
+
+    def less(self, other: "MeanScore") -> Estimate:
+        """Subtract `other`, pairing by test row and by seed wherever the two scores share them."""
         if self.by_seed.keys() == other.by_seed.keys():
-            by_seed = {
-                seed: round(value - other.by_seed[seed], DECIMALS) for seed, value in self.by_seed.items()
-            }
-            return MeanScore(by_seed, by_row, one_row).estimate
+            return (self - other).estimate
         ours, theirs = self.estimate, other.estimate
         errors = [each.seed_error for each in (ours, theirs) if each.seed_error is not None]
         return Estimate(
             round(ours.mean - theirs.mean, DECIMALS),
             math.hypot(*errors) if len(errors) == 2 else None,
             min(ours.seeds, theirs.seeds),
-            MeanScore(self.by_seed, by_row, one_row).estimate.row_error,
+            MeanScore(self.by_seed, *self._rows_less(other)).estimate.row_error,
         )
 
 

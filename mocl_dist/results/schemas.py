@@ -107,6 +107,9 @@ _LATER = {
     "stages": {f"{group}_parameters": COUNT for group in KEPT_BESIDE},
     # `evaluation` is "learnt", "future" or "held_out".
     **{name: {"evaluation": TEXT} for name in ("scores", "predictions", "earlier_predictions")},
+    "comparisons": dict.fromkeys(("degrees", "seeds_needed", "rows_needed"), COUNT)
+    | dict.fromkeys(("forgetting_difference", "forgetting_low", "forgetting_high"), NUMBER)
+    | {"forgetting_verdict": TEXT},
 }
 
 # New columns come last, so that those of earlier releases keep their places.

@@ -111,6 +111,22 @@ class NamedSweep:
         methods = self.manifest.methods
         return [each for each in self.lines if each.config == config or not methods[each.method].trains]
 
+    @cached_property
+    def _stages(self) -> dict[tuple[str, str], frozenset[str]]:
+        found: dict[tuple[str, str], set[str]] = {}
+        for row in self.tables["runs"].select(["method", "config", "stage"]).to_pylist():
+            found.setdefault((row["method"], row["config"]), set()).add(row["stage"])
+        return {run: frozenset(stages) for run, stages in found.items()}
+
+    def training(self, line: Line) -> Hashable:
+        """Return a key that is equal for lines, of any sweep, that share all their stages."""
+        return self._stages.get((line.method, line.config), (self, line.method, line.config))
+
+    @property
+    def test_rows(self) -> int:
+        """The number of test rows of all the tasks that are learnt."""
+        return sum(facts.test_rows for facts in self.manifest.tasks.values())
+
     def lines_of(self, method: str, config: str) -> list[Line]:
         return [each for each in self.lines_under(config) if each.method == method]
 
@@ -288,26 +304,34 @@ class NamedSweep:
         """Average, over tasks 1..N-1, a task's final score minus its score just after it was learnt."""
         return difference(self._earlier_tasks_at_end(line), self._just_learnt(line, slice(-1)))
 
-    def forgetting(self, line: Line) -> Estimate | None:
-        """Average, over tasks 1..N-1, a task's best score before the last task minus its final score."""
+    def forgotten(self, line: Line, task: str | None = None) -> MeanScore | None:
+        """Return a task's best score before the last task, minus its final score.
+
+        That is averaged over tasks 1..N-1, or else over the orders in which `task` is one of those.
+        """
         metric = self.metric(line.router)
 
-        def peaks(order: int, seed: int) -> Iterable[tuple[int, str]]:
-            tasks = self.orders[order]
-            for learnt, task in enumerate(tasks[:-1], 1):
-                values = {
-                    after: self.score(line, order, seed, after, task, metric)
-                    for after in range(learnt, len(tasks))
-                }
-                # A missing score ranks highest, so that it is picked and the result is missing too.
-                yield (
-                    peak({after: math.inf if each is None else each for after, each in values.items()}),
-                    task,
-                )
+        def earlier(order: int) -> list[tuple[int, str]]:
+            return [each for each in enumerate(self.orders[order][:-1], 1) if task in (None, each[1])]
 
-        return difference(
-            self.mean_score(line, peaks, self.transfer_orders, metric), self._earlier_tasks_at_end(line)
-        )
+        def peaks(order: int, seed: int) -> Iterable[tuple[int, str]]:
+            for learnt, name in earlier(order):
+                steps = range(learnt, len(self.orders[order]))
+                values = {after: self.score(line, order, seed, after, name, metric) for after in steps}
+                # A missing score ranks highest, so that it is picked and the result is missing too.
+                best = peak({after: math.inf if each is None else each for after, each in values.items()})
+                yield best, name
+
+        def finals(order: int, _: int) -> list[tuple[int, str]]:
+            return [(len(self.orders[order]), name) for _, name in earlier(order)]
+
+        orders = [order for order in self.orders if earlier(order)]
+        best, final = (self.mean_score(line, pick, orders, metric) for pick in (peaks, finals))
+        return best - final if best and final else None
+
+    def forgetting(self, line: Line, task: str | None = None) -> Estimate | None:
+        lost = self.forgotten(line, task)
+        return lost.estimate if lost else None
 
     def headline(self) -> list[dict[str, Any]]:
         """Return the rows of `summary.json`, one for each line. Scores run from 0 to 1."""

@@ -15,6 +15,7 @@ from mocl_dist.results.schemas import SCHEMAS
 from mocl_dist.results.statistics import NamedSweep
 from mocl_dist.runs.configs import traits_of
 from mocl_dist.spec.checks import validate
+from mocl_dist.spec.traits import MethodTraits
 from mocl_dist.store import Folder
 
 ALL_METHODS = ["mocl", "per_task", "sequential", "progprompt", "epi"]
@@ -236,3 +237,19 @@ def ablation(**fields):
         level = 0.55 + 0.1 * size + 0.04 * module + 0.005 * model
         sweeps.append(NamedSweep(simulate(manifest, 3, level, name), manifest, name, axes))
     return sweeps
+
+
+def crowd():
+    """Sixteen methods with three seeds, of which a third forget and one also keeps old data."""
+    names = ["ewc", "olora", "replay", "multitask", "lwf", "nlora", "migu", "gainlora", "l2p", "inclora"]
+    names.append("my_own_method_v2")
+    traits = TRAITS | {
+        name: MethodTraits(forgets=place % 2 == 0, keeps_old_data=name == "replay")
+        for place, name in enumerate(names)
+    }
+    tasks = ["agnews", "yahoo_answers", "新闻分类", "dbpedia"]
+    manifest = manifest_of(tasks, seeds=[0, 1, 2], search={"trials": 6}, facts={"methods": traits})
+    search = manifest.spec.search.model_copy(update={"method": ["mocl"]})
+    spec = manifest.spec.model_copy(update={"methods": list(traits), "search": search})
+    manifest = manifest.model_copy(update={"spec": spec, "tuned_by": dict.fromkeys(traits, "mocl")})
+    return NamedSweep(simulate(manifest, 3), with_facts(manifest, commonest_score=0.55))

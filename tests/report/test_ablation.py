@@ -106,7 +106,7 @@ def test_the_effect_of_an_axis_matches_a_separate_calculation():
     best, leads = effects.leads["train_per_class"]
     assert (best, list(leads), effects.pairs) == ("16", ["4"], 3)
     assert leads["4"] == approx(
-        (gaps.mean(), stats.sem(gaps.mean(1)), 3, np.hypot(stats.sem(gaps.mean(0)), 1 / 400))
+        (gaps.mean(), stats.sem(gaps.mean(1)), 3, np.hypot(stats.sem(gaps.mean(0)), 1 / 400), 1)
     )
     assert effects.sentence().startswith("Averaged over the other axes, train_per_class=16 ")
     assert "lora" not in effects.sentence() and "prefix" not in effects.sentence()

@@ -9,8 +9,10 @@ import pytest
 from markdown_it import MarkdownIt
 from rich.console import Console
 
+from mocl_dist.report.document import labelled
 from mocl_dist.report.formats import render_tables
 from mocl_dist.report.html import render_page
+from mocl_dist.report.model import slug
 from mocl_dist.report.terminal import print_results
 from mocl_dist.results.statistics import NamedSweep
 from tests.report.sweeps import ablation, answered, first, full_sweep, manifest_of, tables_of, with_facts
@@ -111,6 +113,35 @@ def test_the_summary_fits_80_columns_and_adds_orders_when_there_is_room():
     assert re.search(r"^sequential +known +tuned +\d+\.\d ± \d\.\d† +9 of 9", narrow, re.M)
     assert "Tuning moved mocl" in narrow and "mocl leads " in narrow
     assert "Order 3" not in narrow and "Order 3" in summary(sweep, width=120)
+
+
+@pytest.mark.parametrize("width", [80, 60])
+def test_the_terminal_breaks_no_word_of_a_wide_table(width):
+    text = summary(full_sweep(["agnews", "yahoo_answers_topics"], 6), width)
+    winners = text[text.index("Best parameters") : text.index("Validation scores chose")]
+    assert max(map(len, winners.splitlines())) <= width
+    assert {"Learning", "Prefix", "Validation", "Trials", "yahoo_answers_topics"} <= set(winners.split())
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ("Task known (TIL)", "task-known-til"),
+        ("Café “crème”: ../per_task=4", "cafe-creme-per_task-4"),
+        ("新闻 分类、Новости", "新闻-分类новости"),
+        ("हिन्दी 한국어 ガイド", "हिन्दी-한국어-ガイド"),
+        ("新" * 100, "新" * 53),
+    ],
+)
+def test_a_name_keeps_the_letters_of_every_script_and_fits_a_files_name(text, name):
+    assert slug(text) == name
+
+
+def test_tables_of_tasks_with_chinese_names_are_told_apart():
+    long = "很长" * 40
+    sweep = full_sweep(["新闻", "情感", f"{long}一", f"{long}二"], 6, methods=["mocl"], seeds=[0])
+    names = [block.name for block in labelled([sweep]) if block.name.startswith("search-history")]
+    assert names[:2] == ["search-history-新闻", "search-history-情感"] and len(set(names)) == 4
 
 
 def test_the_ranking_of_an_ablation_keeps_a_row_on_one_line():

@@ -1,4 +1,5 @@
 import random
+from itertools import combinations
 
 import numpy as np
 import pyarrow as pa
@@ -7,7 +8,7 @@ from pytest import approx
 from scipy import stats
 from sklearn.metrics import f1_score
 
-from benchmarks.intervals import coverage
+from benchmarks.intervals import Setting, measure
 from mocl_dist.results.comparisons import comparisons_table
 from mocl_dist.results.influence import influence
 from mocl_dist.results.statistics import Line, NamedSweep
@@ -26,11 +27,11 @@ def noisy_marks(methods, seeds=3):
     }
 
 
-@pytest.mark.parametrize(("rows", "seed_effect"), [(100, 0.0), (400, 0.04), (400, 0.3)])
-def test_intervals_cover_the_truth_whichever_error_is_the_larger(rows, seed_effect):
-    held = coverage(3, rows, seed_effect, sweeps=300)
-    assert min(held["score"], held["pair"], held["all pairs"]) > 0.93  # 95%, less the simulation's error
-    assert held["pair, seeds alone"] < 0.93 or seed_effect > 0.1  # so the test can tell
+@pytest.mark.parametrize(("rows", "spread"), [(100, 0), (400, 1), (400, 8)])
+def test_intervals_cover_the_truth_whichever_error_is_the_larger(rows, spread):
+    held = measure(Setting(rows=rows, spread=spread), sweeps=1000)
+    assert min(held["score"], held["pair"], held["all pairs"]) > 0.94
+    assert held["pair, seeds alone"] < 0.93 or spread > 1  # so the test can tell
 
 
 @pytest.mark.parametrize("strict", [False, True])
@@ -64,13 +65,16 @@ def test_comparisons_match_a_separate_calculation():
     sweep = answered(manifest_of("a", methods=THREE, seeds=[0, 1, 2]), marks)
     rows = comparisons_table([sweep]).to_pylist()
     assert len({frozenset((row["method"], row["other_method"])) for row in rows}) == len(rows) == 3
+    by_pair = [stats.sem((marks[one] * 1 - marks[other]).mean(1)) for one, other in combinations(THREE, 2)]
+    pooled = np.mean(np.square(by_pair)) ** 0.5
     for row in rows:
         gaps = marks[row["method"]].astype(int) - marks[row["other_method"]]
-        seeds, test_rows = stats.sem(gaps.mean(1)), np.hypot(stats.sem(gaps.mean(0)), 1 / 400)
+        seeds, test_rows = max(stats.sem(gaps.mean(1)), pooled), np.hypot(stats.sem(gaps.mean(0)), 1 / 400)
         assert row["difference"] == approx(gaps.mean()) and row["difference"] >= 0
         assert (row["seed_error"], row["row_error"], row["pairs"]) == approx((seeds, test_rows, 3))
+        assert row["degrees"] == 4
         for prefix, level in (("pair_", 1 - 0.025), ("", 1 - 0.025 / 3)):
-            margin = np.hypot(stats.t.ppf(level, 2) * seeds, stats.norm.ppf(level) * test_rows)
+            margin = np.hypot(stats.t.ppf(level, 4) * seeds, stats.norm.ppf(level) * test_rows)
             assert (row[f"{prefix}low"], row[f"{prefix}high"]) == approx(
                 gaps.mean() + np.array([-1, 1]) * margin
             )

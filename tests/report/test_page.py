@@ -1,13 +1,17 @@
 import shutil
 import subprocess
+from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 from playwright.sync_api import sync_playwright
 
+from mocl_dist.report.formats import render_tables
 from mocl_dist.report.html import render_page
 from mocl_dist.results.statistics import NamedSweep
-from tests.report.sweeps import ablation, full_sweep, manifest_of, tables_of
+from tests.report.sweeps import ablation, crowd, full_sweep, manifest_of, tables_of
 
+LAYOUT_FAULTS = Path(__file__).with_name("layout.js").read_text("utf-8")
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
@@ -52,6 +56,13 @@ def draw_visible_charts(page):
     return len(plots)
 
 
+def resize(page, width):
+    """Also waits for the frames in which the page fits its tables and redraws its charts."""
+    page.set_viewport_size({"width": width, "height": 800})
+    for _ in range(3):
+        page.evaluate("new Promise(requestAnimationFrame)")
+
+
 @pytest.mark.parametrize(("tasks", "width"), [(2, 1200), (12, 390)])
 def test_charts_draw_when_they_are_reached_and_the_page_fits(open_report, tasks, width):
     page = open_report(
@@ -68,22 +79,66 @@ def test_charts_draw_when_they_are_reached_and_the_page_fits(open_report, tasks,
 def test_the_first_screen_holds_the_verdict_and_the_ranking_of_many_variants(open_report):
     page = open_report(*ablation(routers=[]))
     assert "mocl” leads the same with " in page.locator("main p").first.text_content()
+    rows = page.locator("#ranking tbody tr:not(.more):visible")
     for width in (1200, 390):
-        page.set_viewport_size({"width": width, "height": 800})
-        box = page.locator("#ranking tbody tr").nth(4).locator("td").nth(2).bounding_box()  # a verdict
+        resize(page, width)
+        box = rows.nth(4).locator("td").nth(2).bounding_box()  # a verdict
         assert box["y"] + box["height"] < 800 and box["x"] + box["width"] < width
-    assert page.locator("#ranking tbody tr:visible").count() == 8
-    page.get_by_label("Show all 24").check()
-    assert page.locator("#ranking tbody tr:visible").count() == 24
+    assert rows.count() == 8
+    page.locator("#ranking").get_by_label("Show all 24").check()
+    assert rows.count() == 24
 
 
-def test_a_scrolled_table_keeps_all_that_names_its_rows(open_report):
-    page = open_report(full_sweep("abc", 6, orders=[[*"abc"], [*"bca"], [*"cab"]]), width=390)
-    table = page.locator("#task-unknown-cil .scroll")
-    assert table.evaluate("table => (table.scrollLeft = 999, table.scrollLeft)") > 0
-    label = table.locator("tbody th").first
-    assert label.bounding_box()["x"] == table.bounding_box()["x"]
-    assert label.evaluate("cell => getComputedStyle(cell, '::after').content") == '"blend, given"'
+@pytest.mark.parametrize(
+    ("sweeps", "width"),
+    [
+        (lambda: [full_sweep(["agnews", "yahoo_answers", "新闻分类"], 6)], 320),
+        pytest.param(lambda: [crowd()], 390, marks=pytest.mark.slow),
+        pytest.param(lambda: [crowd()], 320, marks=pytest.mark.slow),
+        pytest.param(lambda: ablation(routers=[]), 320, marks=pytest.mark.slow),
+    ],
+)
+def test_on_a_phone_nothing_overlaps_or_is_cut_off(open_report, sweeps, width):
+    page = open_report(*sweeps(), width=width)
+    draw_visible_charts(page)
+    assert page.evaluate(LAYOUT_FAULTS) == []
+    header = page.locator("#ranking thead")
+    assert header.get_by_text("Verdict").is_visible() and header.bounding_box()["height"] < 50
+    assert page.locator("#ranking .top a").evaluate("name => name.checkVisibility({opacityProperty: true})")
+    page.add_style_tag(content="td sup { left: 50% } .moved { display: table-cell }")
+    faults = " ".join(page.evaluate(LAYOUT_FAULTS))
+    assert "overlaps" in faults and "is cut off" in faults  # so the check can tell
+
+
+def test_a_phone_shows_under_each_row_the_columns_that_do_not_fit(open_report):
+    sweep = full_sweep("ab", 6, methods=["mocl", "per_task", "sequential"], routers=[])
+    page = open_report(sweep)
+    last = page.locator("#ranking tbody tr").last
+    margin = last.locator("td").nth(4).text_content()
+    resize(page, 320)
+    assert last.text_content().count(f"± for 3 pairs {margin}") == 1 and last.is_visible()
+    resize(page, 1200)
+    assert page.locator("#ranking .more, #ranking .moved").count() == 0
+
+
+def test_tables_and_charts_are_saved_as_the_command_writes_them(open_report):
+    sweep = full_sweep(["=1+1", "新闻"], 6, methods=["mocl", "sequential"], routers=[], seeds=[0, 1])
+    page = open_report(sweep, width=320, link="#search-history-新闻-mocl")
+    page.emulate_media(color_scheme="dark")
+
+    def saved(name, format):
+        with page.expect_download() as download:
+            page.locator(f"[id='{name}']").get_by_label(f"Save as {format}").click()
+        return download.value.suggested_filename, Path(download.value.path()).read_text("utf-8")
+
+    heat_map = "scores-after-each-task-mocl-given-order-1"
+    assert saved("main", "LaTeX") == ("main.tex", render_tables([sweep], "latex", "main"))
+    assert saved(heat_map, "CSV") == (f"{heat_map}.csv", render_tables([sweep], "csv", heat_map))
+    assert ",'=1+1," in saved("forgetting-by-task", "CSV")[1]
+    for name, label in (("gap", "sequential"), (heat_map, "新闻"), ("search-history-新闻-mocl", "winner")):
+        file, svg = saved(name, "SVG")
+        assert file == f"{name}.svg" and label in set(ElementTree.fromstring(svg).itertext())
+        assert 'fill="white"' in svg and 'fill="#1c2430"' in svg  # dark on white, whatever the theme
 
 
 @pytest.mark.skipif(not shutil.which("pdftotext"), reason="pdftotext is not on PATH")

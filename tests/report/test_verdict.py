@@ -1,4 +1,5 @@
 import pytest
+import vl_convert
 
 from mocl_dist.report.cautions import cautions
 from mocl_dist.report.formats import render_tables
@@ -64,7 +65,7 @@ def test_more_rivals_ask_for_a_larger_lead():
     (standings,) = leading([contest(**pair, progprompt=[299] * 3, sequential=[100, 101, 102])])
     # The seeds' error is 0.722 and the rows' 1.16, with t = 4.30 and z = 1.96, or 10.89 and 2.64 for 6 pairs.
     assert standings.lead() == "mocl leads per_task by 6.2 ± 3.9 points (task known): likely more than noise."
-    assert next(standings.details()).startswith("Allowing for all 6 pairs, that is ± 8.5;")
+    assert next(standings.details()).startswith("Allowing for all 6 pairs, that is ± 8.5.")
     verdicts = [(row[0], row[3]) for row in cells(standings.table())]
     assert verdicts == [
         ("mocl", "best"),
@@ -72,6 +73,44 @@ def test_more_rivals_ask_for_a_larger_lead():
         ("progprompt", "likely behind"),
         ("sequential", "clearly behind"),
     ]
+
+
+def test_an_unclear_gap_says_what_would_settle_it():
+    def advice(**right):
+        (standings,) = leading([contest(**right)])
+        table = standings.table()
+        return list(standings.details())[-1], dict(zip(table.columns, cells(table)[1], strict=True))[
+            "To settle"
+        ]
+
+    sentence, cell = advice(mocl=[320, 350, 380], per_task=[300] * 3)
+    assert (sentence, cell) == ("To settle it, the sweep needs about 6 seeds.", "6 seeds")
+    # The rows' error is 0.432 of a gap of 0.5, and 1.96 + 0.84 errors must fit: 5.9 times the rows.
+    sentence, cell = advice(mocl=[302] * 3, per_task=[300] * 3)
+    assert (sentence, cell) == (
+        "To settle it, the sweep needs about 2,500 test rows (it has 400).",
+        "2,500 rows",
+    )
+    assert advice(mocl=[340], per_task=[300]) == (
+        "To settle it, the sweep needs at least 3 seeds.",
+        "3 seeds",
+    )
+    assert advice(mocl=[250, 300, 351], per_task=[300] * 3) == (
+        "50 seeds and 100 times the test rows would not be enough to settle it.",
+        "too close",
+    )
+    assert "To settle" not in leading([contest(mocl=[340] * 3, per_task=[300] * 3)])[0].table().columns
+
+
+def test_the_gap_chart_holds_its_widest_bars_whole_and_says_which_bar_decides():
+    chart = blocks(contest(mocl=[320, 350], per_task=[300, 290], progprompt=[310, 280]))["Gap to the best"]
+    scene = vl_convert.vegalite_to_scenegraph(chart.figure)["scenegraph"]["items"][0]
+    bars = [bar for mark in scene["items"] if mark["marktype"] == "rule" for bar in mark["items"]]
+    ends = [bar[end] for bar in bars for end in ("x", "x2") if end in bar]
+    assert len(ends) > 8 and 0 <= min(ends) < 20 and scene["width"] - 20 < max(ends) <= scene["width"]
+    assert chart.note.startswith(
+        "A gap is clear if its thin bar, which allows for all 3 pairs, does not reach 0."
+    )
 
 
 def test_variants_are_ranked_and_tabled_together():
