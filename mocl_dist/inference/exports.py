@@ -36,7 +36,7 @@ They read at most {max_length} tokens of a row.{plugins}
 
 Validation scores also chose the epoch, so they are optimistic. Every text gets an answer,
 whether or not it belongs to any of the tasks. The folder holds no training text, but it does hold
-each class's mean embedding.
+each class's mean embedding.{fitted}
 
     mocl-dist predict THIS_FOLDER texts.csv --output labelled.csv
 """
@@ -61,6 +61,7 @@ class Export(BaseModel):
     params: Params  # the defaults for `Learner.learn`
     scoring: Scoring
     plugins: list[str] = []  # only their names: an export holds no code, and runs none
+    fitted_routers: dict[str, str] = {}  # the routers whose own fits the tasks' files hold, with their code
     tasks: list[ExportedTask] = Field(min_length=1)
 
 
@@ -155,5 +156,9 @@ def _model_card(export: Export) -> str:
         revision=text(backbone.revision or "none"),
         max_length=backbone.max_length,
         plugins="".join(f"\nGive the plugin {text(name)} with `--plugin`." for name in export.plugins),
+        fitted="".join(
+            f"\nIt also holds whatever the router {text(name)} keeps of the training rows."
+            for name in export.fitted_routers
+        ),
         rows="\n".join(rows),
     )

@@ -22,6 +22,7 @@ from mocl_dist.data.tokens import Tokens
 from mocl_dist.errors import InputError, nearest
 from mocl_dist.inference.earlier_prompts import tokenize_as_trained
 from mocl_dist.inference.exports import Export, ExportedTask, read_export, write_export
+from mocl_dist.inference.fits import Fits
 from mocl_dist.inference.loading import find_backbone, load_stages, registry_for
 from mocl_dist.inference.settings import sort_settings
 from mocl_dist.inference.texts import Texts, as_table, rendering_for
@@ -31,7 +32,7 @@ from mocl_dist.learning.predicting import Predictions, Predictor, decoder
 from mocl_dist.learning.routing import Routing
 from mocl_dist.learning.task import Task
 from mocl_dist.learning.trainer import Trainer, TrainResult
-from mocl_dist.learning.weights import TaskWeights
+from mocl_dist.learning.weights import TaskWeights, pack
 from mocl_dist.runs.configs import RunSettings, traits_of
 from mocl_dist.spec.traits import ALL_AT_ONCE, ALL_CLASSES
 
@@ -52,11 +53,12 @@ class Learner:
         model: ModelId,
         predictor: Predictor,
         stages: list[TaskWeights],
+        fits: Fits,
         fell_back_to_cpu: bool = False,
     ) -> None:
         self._fell_back_to_cpu = fell_back_to_cpu  # nobody asked for the CPU, but PyTorch offered no GPU
         self._export, self._model, self._predictor, self._stages = export, model, predictor, stages
-        self._traits = traits_of(predictor.registry, export.method)
+        self._fits, self._traits = fits, traits_of(predictor.registry, export.method)
 
     @classmethod
     def load(
@@ -88,9 +90,8 @@ class Learner:
             raise InputError(f'device: "{device}" is not available here; {nearest(device, offered)}')
         model = find_backbone(export, device, backbone)
         predictor = Predictor(load_backbone(model, device), decoder(model), registry)
-        return cls(
-            export, model, predictor, load_stages(export, weights, folder, predictor), fell_back_to_cpu
-        )
+        stages = load_stages(export, weights, folder, predictor)
+        return cls(export, model, predictor, stages, Fits.load(export, weights, registry), fell_back_to_cpu)
 
     @property
     def tasks(self) -> list[str]:
@@ -125,6 +126,10 @@ class Learner:
             for each in self._predictor.registry.names("router")
             if each not in ALL_AT_ONCE or each in self._traits.routers
         ]
+        if router not in routers and router in self._export.fitted_routers:
+            raise InputError(
+                f'router: "{router}" comes from a plugin; give it with --plugin, or plugins=[...]'
+            )
         if router not in routers:
             raise InputError(f'router: {self._export.method} has no "{router}"; {nearest(router, routers)}')
         if router == ALL_CLASSES and not all(stage.config.task.classes for stage in self._stages):
@@ -168,6 +173,7 @@ class Learner:
                 f"{export.method} trains on earlier tasks' rows, and an export holds none; "
                 "add the task to the sweep's `orders` instead"
             )
+        self._fits.require_plugins()
         if self._traits.forgets:
             log.warning(
                 "%s scores all tasks with its latest weights, so earlier predictions will change",
@@ -210,6 +216,7 @@ class Learner:
             Examples(ready.info, each, self._inputs(each.tokens))
             for each in (ready.train[seed], ready.validation[seed])
         )
+        fits = self._fits.with_task(examples)
         trained = _train(Task(self._predictor, config, history, examples, validation))
         added = ExportedTask(
             config=config,
@@ -218,7 +225,7 @@ class Learner:
         )
         plugins = list(dict.fromkeys([*export.plugins, *(plugin.title for plugin in registry.plugins)]))
         self._export = export.model_copy(update={"tasks": [*export.tasks, added], "plugins": plugins})
-        self._stages = [*self._stages, trained.weights]
+        self._stages, self._fits = [*self._stages, trained.weights], fits
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -227,7 +234,8 @@ class Learner:
         Args:
             path: A new folder.
         """
-        write_export(Path(path).expanduser(), self._export, [stage.to_bytes() for stage in self._stages])
+        files = [pack(stage.tensors() | self._fits.tensors(n)) for n, stage in enumerate(self._stages)]
+        write_export(Path(path).expanduser(), self._export, files)
 
     def _predict(
         self, table: pa.Table, columns: list[str] | None, task: str | None, router: str
@@ -257,7 +265,8 @@ class Learner:
         return found
 
     def _routing(self, name: str) -> Routing:
-        return Routing(self._predictor, self._predictor.registry.router(name), self._traits, self._stages)
+        router, fits = self._fits.router(name), self._fits.by_router.get(name, ())
+        return Routing(self._predictor, router, self._traits, self._stages, fits)
 
     @cached_property
     def _tokenizer(self) -> Any:

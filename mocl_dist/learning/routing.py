@@ -1,6 +1,7 @@
 """Labels for rows whose task is unknown. A row's result depends on that row alone."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,13 +10,35 @@ from torch import Tensor
 
 from mocl_dist.backbones.base import Readout
 from mocl_dist.data.rows import TaskInfo
-from mocl_dist.learning.inputs import Inputs
+from mocl_dist.errors import InputError
+from mocl_dist.learning.inputs import Examples, Inputs
 from mocl_dist.learning.methods.mocl import cosines
 from mocl_dist.learning.predicting import Predictions, Predictor, lineage_for, readout_of
 from mocl_dist.learning.routers import AllClasses, Blend, Router
-from mocl_dist.learning.weights import TaskWeights
+from mocl_dist.learning.weights import TaskWeights, Tensors
 from mocl_dist.modules.composition import Composition
 from mocl_dist.spec.traits import MethodTraits
+
+
+@contextmanager
+def _fixed_draws() -> Iterator[None]:
+    """A router's stored results must not depend on what the worker did before."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        yield
+
+
+def fit_router(router: Router, rows: Examples) -> Tensors:
+    """Returns what the router keeps of a task, as it would be read back from a file."""
+    with _fixed_draws():
+        kept = router.fit(rows)
+    if not isinstance(kept, Mapping) or not all(isinstance(each, Tensor) for each in kept.values()):
+        raise InputError(
+            f'the router "{router.name}" must return tensors by name from `fit`, not {kept!r:.60}'
+        )
+    # An export is put together with NumPy, which has no bfloat16.
+    widened = {name: each.float() if each.dtype == torch.bfloat16 else each for name, each in kept.items()}
+    return {name: each.detach().cpu().clone() for name, each in widened.items()}
 
 
 @dataclass(frozen=True)
@@ -62,7 +85,13 @@ class Routing:
         stages = self.stages
         if self.fits:
             stages = [replace(stage, statistics=fit) for stage, fit in zip(stages, self.fits, strict=True)]
-        chosen = self.router.pick(inputs.embeddings, stages).cpu().numpy()
+        with _fixed_draws():
+            chosen = torch.as_tensor(self.router.pick(inputs.embeddings, stages)).cpu().numpy()
+        if chosen.shape != (len(inputs),) or not np.isin(chosen, range(len(stages))).all():
+            raise InputError(
+                f'the router "{self.router.name}" must `pick` one index from 0 to {len(stages) - 1} for each '
+                f"of the {len(inputs):,} rows, and gave {chosen.tolist()!r:.60}"
+            )
         for task in np.unique(chosen):
             yield int(task), np.flatnonzero(chosen == task)
 

@@ -14,7 +14,7 @@ class Component:
     Attributes:
         name: The name that `register` gave it.
         version: Raise it when what the class computes changes, so that stored results are computed again.
-        Params: An inner subclass of `Parameters` that declares a method's or a kind of module's parameters.
+        Params: An inner subclass of `Parameters` that declares its parameters. A metric has none.
     """
 
     role: ClassVar[Role]

@@ -109,8 +109,8 @@ class Registry:
         if abstract := sorted(getattr(component, "__abstractmethods__", ())):
             raise InputError(f"{about} must define {' and '.join(abstract)}")
         for parameter, field in component.Params.model_fields.items():
-            if role not in ("method", "module"):
-                raise InputError(f"{about} has Params, which only methods and kinds of module can")
+            if role == "metric":
+                raise InputError(f"{about} has Params, which only methods, routers and kinds of module can")
             if field.is_required():
                 raise InputError(f"{about} must give its parameter {parameter} a default")
         self._added[role, name] = component, plugin

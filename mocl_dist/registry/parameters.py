@@ -9,10 +9,11 @@ from pydantic.fields import FieldInfo
 
 
 class Parameters(BaseModel):
-    """The base class of the `Params` that a method or a kind of module declares.
+    """The base class of the `Params` that a method, a router or a kind of module declares.
 
     Each field is a float, int, bool or str with a default, and is read as `self.params.NAME`. A sweep file
-    sets and searches it by that name. Declare it with `parameter` to give it a default search range.
+    sets and searches it by that name. Declare it with `parameter` to give it a default search range. A
+    router's parameters are set once for the whole sweep, and are not searched.
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, validate_default=True)

@@ -42,10 +42,18 @@ def _stored(sweep: NamedSweep) -> Iterator[_Stored]:
     runs = grouped(sorted(run_stages(sweep.tables), key=lambda stage: stage["after"]), *RUN, "seed")
     if not runs:
         return
+    fits = grouped(sweep.tables["fits"].to_pylist(), *Line._fields, "order", "seed", "task")
 
     def total(line: Line, columns: dict[str, bool], order: int, seed: int) -> float | None:
         """Sum columns over a run's stages. A column that maps to True counts only in the last stage."""
         stages = runs.get((line.method, line.config, order, seed), [])
+        # A router's own fit takes the place of the class statistics.
+        stages = [
+            stage | {"statistics_parameters": own[0]["parameters"]}
+            if (own := fits.get((*line, order, seed, stage["task"])))
+            else stage
+            for stage in stages
+        ]
         counts = [
             stage[column]
             for column, last_only in columns.items()

@@ -222,7 +222,7 @@ def _run_rows(result: RunResult) -> Iterator[tuple[str, Row]]:
             yield "routes", columns | {"routed_task": routed_task, "rows": rows}
     for (router, task), record in sorted(result.fits.items()):
         kept = {"entry": record.key, "parameters": FitFacts.of(record).parameters}
-        yield "fits", {"router": router, "task": names[task]} | kept
+        yield "fits", {"router": router, "task": names[task], "code": result.run.routers[router].code} | kept
     for name, cause in result.failures.items():
         yield "failures", {"task": name, "cause": cause}
 

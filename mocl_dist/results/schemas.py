@@ -89,7 +89,7 @@ _COLUMNS = {
     "weights": _RUN | {"task": TEXT, "module": TEXT, "weight": NUMBER},
     "routes": _RUN | {"router": TEXT, "task": TEXT, "routed_task": TEXT, "rows": COUNT},
     # What a router with a `fit` of its own keeps of each task. `entry` is its key in the store.
-    "fits": _RUN | {"router": TEXT, "task": TEXT, "entry": TEXT, "parameters": COUNT},
+    "fits": _RUN | {"router": TEXT, "task": TEXT, "entry": TEXT, "code": TEXT, "parameters": COUNT},
     "importances": {"study": TEXT, "method": TEXT, "task": TEXT, "parameter": TEXT, "importance": NUMBER},
     # Work that did not finish. `order` and `seed` are null for a search, whose `config` is "tuned".
     "failures": _RUN | {"task": TEXT, "cause": TEXT},

@@ -19,7 +19,7 @@ from mocl_dist.data.rows import Rows, SplitId, TaskInfo
 from mocl_dist.errors import AbandonedError
 from mocl_dist.learning.inputs import Examples, Inputs
 from mocl_dist.learning.predicting import Predictions, Predictor, decoder
-from mocl_dist.learning.routing import Routing, among_all_labels
+from mocl_dist.learning.routing import Routing, among_all_labels, fit_router
 from mocl_dist.learning.scoring import Scorer
 from mocl_dist.learning.task import Task
 from mocl_dist.learning.trainer import Trainer
@@ -233,7 +233,7 @@ class JobRunner:
             time.perf_counter(),
             self.predictor.registry.router(job.router.name, **job.router.params),
         )
-        tensors = router.fit(self._examples(job.spec.config.task, job.spec.train))
+        tensors = fit_router(router, self._examples(job.spec.config.task, job.spec.train))
         facts = FitFacts(
             seconds=time.perf_counter() - started, parameters=sum(each.numel() for each in tensors.values())
         )

@@ -1,5 +1,6 @@
 """Reads a stored stage's parameters and weights."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from mocl_dist.errors import InputError
@@ -20,16 +21,30 @@ def params_of(config: TrainConfig, registry: Registry) -> dict[str, Any]:
     return dict(config.training) | of_module | of_method
 
 
-def whole_weights(store: Store, record: Record, data: bytes) -> bytes:
-    """Joins a stage's weights and its router statistics into one file, as an export holds them."""
+def fit_group(router: str) -> str:
+    """The start of the names under which an export holds a router's own fit."""
+    return f"fits.{router}"
+
+
+def whole_weights(store: Store, record: Record, data: bytes, fits: Mapping[str, str]) -> bytes:
+    """Joins a stage's weights and what its routers keep into one file, as an export holds them.
+
+    `fits` has the key of each router's own fit.
+    """
+    entries = {fit_group(router): key for router, key in fits.items()}
+    if key := StageFacts.of(record).statistics:
+        entries["statistics"] = key
+    if not entries:
+        return data
+
     import safetensors.numpy
 
-    if not (key := StageFacts.of(record).statistics):
-        return data
-    statistics = store.load(key)
-    if statistics is None:
-        raise InputError(
-            f"{store.folder} no longer holds {key}; delete {record.key} there, and repeat the sweep"
-        )
-    parts = map(safetensors.numpy.load, (data, statistics[1]))
-    return safetensors.numpy.save({name: tensor for part in parts for name, tensor in part.items()})
+    tensors = safetensors.numpy.load(data)
+    for group, key in entries.items():
+        found = store.load(key)
+        if found is None:
+            first = f"delete {record.key} there, and " if group == "statistics" else ""
+            raise InputError(f"{store.folder} no longer holds {key}; {first}repeat the sweep")
+        for name, tensor in safetensors.numpy.load(found[1]).items():
+            tensors[group + name.removeprefix("statistics")] = tensor
+    return safetensors.numpy.save(tensors)

@@ -1,4 +1,4 @@
-"""The parameters that methods and kinds of module declare, checked as the trainer's are."""
+"""The parameters that methods, routers and kinds of module declare, checked as the trainer's are."""
 
 from collections.abc import Collection, Iterator
 from typing import Any
@@ -21,16 +21,20 @@ COLUMNS = """
 class OwnParams:
     def __init__(self, registry: Registry, methods: Collection[str], modules: Collection[str]) -> None:
         self.registry = registry
+        self._routers = list(self._declared("router", registry.names("router")))
         self._in_use: list[type[Parameters]] = [
             Params,
             *self._declared("module", modules),
             *self._declared("method", methods),
+            *self._routers,
         ]
         self._types: dict[str, type] = {}
         for module in modules:
             self._require_free_names("module", module)
         for method in methods:
             self._require_free_names("method", method)
+        for router in registry.names("router"):
+            self._require_free_names("router", router)
 
     def read_by(self, method: str, module: str) -> list[type[Parameters]]:
         """The parameter classes that apply to one task: its module's, the trainer's and its method's."""
@@ -43,7 +47,14 @@ class OwnParams:
         self._owners(name, path)
 
     def _typed(self, name: str, value: Any, path: FieldPath) -> Any:
-        values = [getattr(build(each, {name: value}, path), name) for each in self._owners(name, path)]
+        owners = self._owners(name, path)
+        if path != ("params",) and all(each in self._routers for each in owners):
+            raise FieldError(
+                (*path, name),
+                f"a router has one value for all tasks, which is not searched; set params.{name}, or make "
+                "that an axis of `variants`",
+            )
+        values = [getattr(build(each, {name: value}, path), name) for each in owners]
         return values[0]
 
     def _owners(self, name: str, path: FieldPath) -> list[type[Parameters]]:
@@ -55,7 +66,7 @@ class OwnParams:
         if in_use := [each for each in self._in_use if name in each.model_fields]:
             return in_use
         known = dict.fromkeys(ParamsSpec.model_fields)
-        for role in ("module", "method"):  # kinds first: some methods import PyTorch
+        for role in ("module", "method", "router"):  # kinds first: some methods import PyTorch
             for declared in self._declared(role, self.registry.names(role)):
                 if name in declared.model_fields:
                     return [declared]

@@ -48,14 +48,19 @@ def export_run(
             )
         run[name] = offered[0] if chosen is None else chosen
     described = ", ".join(filter(None, [manifest.variant, *(f"{name} {each}" for name, each in run.items())]))
-    rows = [row for row in read_tables(sweep, ["runs"])["runs"].to_pylist() if row | run == row]
-    if len(rows) < len(spec.orders[run["order"] - 1]):
+    rows, fits = (
+        [row for row in table.to_pylist() if row | run == row]
+        for table in read_tables(sweep, ["runs", "fits"]).values()
+    )
+    fitted_routers = {row["router"]: row["code"] for row in fits}
+    learnt = len(spec.orders[run["order"] - 1])
+    if len(rows) < learnt or len(fits) < learnt * len(fitted_routers):
         way_out = "repeat the sweep's command"
         if run["config"] == "tuned":
             way_out += ", or add --config given"
         raise InputError(f"{sweep}: the run with {described} has not finished; {way_out}")
     outs = outs or list(sweep.parents)
-    stages = [_stage_used(sweep, outs, row) for row in sorted(rows, key=lambda row: row["after"])]
+    stages = [_stage_used(sweep, outs, row, fits) for row in sorted(rows, key=lambda row: row["after"])]
     tasks = []
     for record, _ in stages:
         facts = StageFacts.of(record)
@@ -80,18 +85,22 @@ def export_run(
         params=spec.params.for_all_tasks(),
         scoring=spec.scoring,
         plugins=list(manifest.code),
+        fitted_routers=fitted_routers,
         tasks=tasks,
     )
     write_export(target, export, [weights for _, weights in stages])
     return described
 
 
-def _stage_used(sweep: Folder, outs: Sequence[Folder], row: dict[str, Any]) -> tuple[Record, bytes]:
+def _stage_used(
+    sweep: Folder, outs: Sequence[Folder], row: dict[str, Any], fits: Sequence[dict[str, Any]]
+) -> tuple[Record, bytes]:
     """Loads the exact copy of a stage that a row of `runs` names, from the first store that has it."""
+    entries = {each["router"]: each["entry"] for each in fits if each["task"] == row["task"]}
     for folder in outs:
         store = store_in(folder)
         if found := store.load(row["stage"], with_checksum=row["checksum"]):
-            return found[0], whole_weights(store, *found)
+            return found[0], whole_weights(store, *found, entries)
     raise InputError(
         f'{sweep}: no {STORE}/ beside or above it holds the stage of "{row["task"]}" that this run used; '
         "put that folder back, or repeat the sweep's command. If OUT/NAME is a link to it, give the link"
