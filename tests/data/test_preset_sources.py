@@ -1,12 +1,14 @@
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 
 from mocl_dist.data.tasks import load_task
 from mocl_dist.errors import InputError
-from mocl_dist.spec import DataSpec, TaskSpec, load_sweep
+from mocl_dist.spec import DataSpec, TaskSpec, load_sweep, read_preset
 
 SAMPLES = Path(__file__).resolve().parents[3] / "shared" / "data"
+KEEP = DataSpec(overlap="keep")
 PAIR, SENTENCES = ["premise", "hypothesis"], ["sentence1", "sentence2"]
 # task: its text columns, label column, number of classes and test split on the hub
 HUB = {
@@ -51,14 +53,41 @@ def test_presets_read_the_columns_of_the_hub(tmp_path, offline_datasets):
         assert all(f"<{column}>" in row["text"] for column in columns)
 
 
+@pytest.mark.parametrize(
+    ("name", "data_set"),
+    [
+        ("news", "agnews"),
+        ("related_questions", "yahoo"),
+        ("related_articles", "dbpedia"),
+        ("unrelated_reviews", "yelp"),
+        ("unrelated_articles", "dbpedia"),
+    ],
+)
+def test_transfer_takes_the_same_classes_from_the_hub_and_from_files(name, data_set, offline_datasets):
+    datasets, tasks = offline_datasets, read_preset("transfer").tasks
+    columns, label, classes, _ = HUB[data_set]
+    numbers = list(range(classes))
+    rows = datasets.Dataset.from_dict(
+        {column: list(map(str, numbers)) for column in columns} | {label: numbers}
+    )
+    rows = rows.cast_column(label, datasets.ClassLabel(num_classes=classes))
+    local = tasks[name].local
+    from_one = pa.table({column: [n + 1 for n in numbers] for column in local.columns})
+    on_hub, in_files = (
+        load_task(name, TaskSpec(**dict(source) | {"hub": None, "train": table, "test": table}), KEEP)
+        for source, table in [(tasks[name], rows), (local, from_one)]
+    )
+    assert on_hub.test.select(["row", "label"]) == in_files.test.select(["row", "label"])
+    first = set(tasks["news"].labels.values())
+    assert set(on_hub.classes) & first == (set() if name.startswith("unrelated") else first)
+
+
 def test_amazon_counts_stars_from_one_and_may_lack_a_title(tmp_path, offline_datasets):
     columns = {"class_index": [1, 5], "review_title": [None, "t"], "review_text": ["a", "b"]}
     rows = offline_datasets.Dataset.from_dict(columns)
     hub = hub_folder(tmp_path / "hub", {"train": rows, "test": rows})
     source = load_sweep("mtl5_t5").tasks["amazon"].model_copy(update={"hub": hub})
-    assert load_task("amazon", source, DataSpec(overlap="keep")).test.select(
-        ["row", "text", "label"]
-    ).to_pydict() == {
+    assert load_task("amazon", source, KEEP).test.select(["row", "text", "label"]).to_pydict() == {
         "row": [0, 1],
         "text": ["content: a", "title: t content: b"],
         "label": ["terrible", "wonderful"],
