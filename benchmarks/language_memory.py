@@ -16,7 +16,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig
 
-from mocl_dist.backbones.execution.gradients import Layout, loss_and_gradients
+from mocl_dist.backbones.execution.gradients import loss_and_gradients
+from mocl_dist.backbones.execution.layout import Layout
 from mocl_dist.backbones.execution.usage import GIB, take_peak
 from mocl_dist.backbones.loading import load_backbone
 from mocl_dist.backbones.networks.adapting import open_attention

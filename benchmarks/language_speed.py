@@ -27,7 +27,7 @@ from mocl_dist.backbones.networks.wrapped import WrappedDecoder
 from mocl_dist.data.rows import Rows, TaskInfo
 from mocl_dist.data.tokens import Tokens
 from mocl_dist.learning.config import TrainConfig
-from mocl_dist.learning.inputs import Examples, Inputs
+from mocl_dist.learning.inputs import Examples, inputs_of
 from mocl_dist.learning.predicting import Predictor
 from mocl_dist.learning.task import Task
 from mocl_dist.learning.trainer import Trainer
@@ -143,7 +143,7 @@ def new_trainer(backbone: Backbone, train: Split, score: Split, modules: int) ->
 
     def examples(split: Split) -> Examples:
         rows = Rows(split.tokens, split.labels, NAMES, "")
-        return Examples(config.task, rows, Inputs(split.tokens, lambda: split.embeddings))
+        return Examples(config.task, rows, inputs_of(backbone, split.tokens, lambda: split.embeddings))
 
     return Trainer(Task(predictor, config, history, examples(train), examples(score)), whole_curves=True)
 

@@ -11,7 +11,7 @@ from mocl_dist.backbones.frozen import FrozenBackbone
 from mocl_dist.backbones.networks.t5 import T5
 from mocl_dist.data.rows import Rows, TaskInfo
 from mocl_dist.learning.config import TrainConfig
-from mocl_dist.learning.inputs import Examples, Inputs
+from mocl_dist.learning.inputs import Examples, inputs_of
 from mocl_dist.learning.predicting import Predictor
 from mocl_dist.learning.task import Task
 from mocl_dist.learning.trainer import Trainer
@@ -52,11 +52,11 @@ def run_epochs(
         module = Prefix().create(backbone.geometry, PREFIX_LENGTH, draws)
         key = torch.rand(backbone.geometry.width, generator=draws).to(device)
         history.append(TaskWeights(CONFIG, {name: each.to(device) for name, each in module.items()}, key, {}))
-    task = Task(Predictor(backbone), CONFIG, history, _examples(train), _examples(score))
+    task = Task(Predictor(backbone), CONFIG, history, _examples(backbone, train), _examples(backbone, score))
     trainer = TimedTrainer(task, whole_curves=True)
     return [trainer.timed_epoch() for _ in range(epochs)]
 
 
-def _examples(split: Split) -> Examples:
+def _examples(backbone: Backbone, split: Split) -> Examples:
     rows = Rows(split.tokens, split.labels, NAMES, "")
-    return Examples(TASK, rows, Inputs(split.tokens, lambda: split.embeddings))
+    return Examples(TASK, rows, inputs_of(backbone, split.tokens, lambda: split.embeddings))

@@ -23,7 +23,7 @@ from mocl_dist.backbones.sources.pretrained import load_model
 from mocl_dist.data.rows import Rows, TaskInfo
 from mocl_dist.driver.steps.preparing import Prepared, prepare
 from mocl_dist.learning.config import Epoch, TrainConfig
-from mocl_dist.learning.inputs import Examples, Inputs
+from mocl_dist.learning.inputs import Examples, inputs_of
 from mocl_dist.learning.predicting import Predictor
 from mocl_dist.learning.task import Task
 from mocl_dist.learning.weights import TaskWeights
@@ -71,7 +71,7 @@ class Stages:
     def _examples(self, task: TaskInfo, rows: Rows, limit: int | None) -> Examples:
         chosen = np.random.default_rng(0).permutation(len(rows))[:limit]
         rows = replace(rows, tokens=rows.tokens.take(chosen), labels=rows.labels[chosen])
-        return Examples(task, rows, Inputs(rows.tokens, partial(self.predictor.backbone.embed, rows.tokens)))
+        return Examples(task, rows, inputs_of(self.predictor.backbone, rows.tokens))
 
     def _stock(self, config: TrainConfig, train: Examples, validation: Examples, epochs: int) -> Cost:
         stock = Baseline(

@@ -12,6 +12,8 @@ from mocl_dist.modules.base import Geometry
 from mocl_dist.modules.composition import Composition
 
 Head = dict[str, Tensor]  # an encoder's linear layer, in fp32; empty for a model that answers in tokens
+Site = tuple[str, int]  # a projection's name, and the index of its block
+Keep = Callable[[str, int, Tensor, Tensor], Tensor]  # a site, its inputs and its outputs -> what to keep
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,9 @@ class Backbone(Protocol):
         The result is [rows, width]. No module or dropout is applied.
         """
 
+    def embed_words(self, rows: Tokens) -> Tensor:
+        """Embeds each row as the mean of its tokens' rows of the embedding table, [rows, size]."""
+
     def loss(
         self,
         rows: Tokens,
@@ -71,8 +76,30 @@ class Backbone(Protocol):
         """One batch's cross-entropy: the mean over its answers' tokens, or over its rows with a head.
 
         `targets` is each row's class, [rows] on the CPU, or its answer with the end token. Dropout is drawn
-        from torch's global generator. `backward` reaches the composition's tensors and the head.
-        Without gradients, a single row has no padding.
+        from torch's global generator. `backward` reaches the head, and every trainable tensor that the
+        composition uses. Without gradients, a single row has no padding.
+        """
+
+    def logits(
+        self,
+        rows: Tokens,
+        targets: Tensor | Tokens,
+        composition: Composition,
+        readout: Readout,
+        dropout: bool = True,
+    ) -> Tensor:
+        """The logits behind `loss`: [answer tokens, vocabulary] without padding, or [rows, classes].
+
+        No activations are kept, and `backward` runs the model again with the same dropout.
+        """
+
+    def activations(
+        self, rows: Tokens, targets: Tensor | Tokens, composition: Composition, readout: Readout, keep: Keep
+    ) -> dict[Site, Tensor]:
+        """Runs the batch without gradients or dropout, and calls `keep` at each projection that is updated.
+
+        `keep` gets the real tokens' inputs and outputs, [tokens, size] each. If the batch is split, what it
+        returns for the parts is concatenated.
         """
 
     def choose(

@@ -3,28 +3,41 @@
 import gc
 import logging
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
-from mocl_dist.backbones.base import Choices, Head, Readout
+from mocl_dist.backbones.base import Choices, Head, Keep, Readout, Site
 from mocl_dist.backbones.execution import memory
 from mocl_dist.backbones.execution.devices import RECORDERS, attention_kernels, dropout_generator
 from mocl_dist.backbones.execution.engines import new_engine
-from mocl_dist.backbones.execution.gradients import Layout, loss_and_gradients, with_gradients
+from mocl_dist.backbones.execution.gradients import (
+    Gradients,
+    KnownGradients,
+    LaterGradients,
+    add_gradients,
+    loss_and_gradients,
+    output_alone,
+)
 from mocl_dist.backbones.execution.graphs import Graphs
+from mocl_dist.backbones.execution.layout import Layout
 from mocl_dist.backbones.execution.usage import take_peak
 from mocl_dist.backbones.networks.batching import answers_of, padded, send, sorted_batches
 from mocl_dist.backbones.networks.network import Network
+from mocl_dist.backbones.networks.watching import watching, with_distinct_shapes
+from mocl_dist.backbones.parts import Part, part_logits, part_loss, shares_of, split, weighted_logits
 from mocl_dist.data.tokens import Tokens
 from mocl_dist.errors import TooLargeError
-from mocl_dist.modules.composition import Composition
+from mocl_dist.modules.composition import Composition, changed
+from mocl_dist.modules.lora import LoraComposition
+from mocl_dist.modules.prefix import PrefixComposition
 
 logger = logging.getLogger(__name__)
 Result = TypeVar("Result")
+# These read only their own fields, so their steps are spared the search for other trainable tensors.
+SELF_CONTAINED = (Composition, LoraComposition, PrefixComposition)
 
 
 class FrozenBackbone:
@@ -36,6 +49,7 @@ class FrozenBackbone:
         self._graphs: Graphs | None = None
         if network.capturable and device.type in RECORDERS:
             self._graphs = Graphs(RECORDERS[device.type](device), dropout_generator(device))
+        self._reading_globals: set[type] = set()  # compositions whose graphs would miss a tensor
         self._engine = new_engine(engine, network, device)
         self._settings = memory.ladder(first_setting, self._graphs is not None, self._engine.can_offload)
         self._ladder = self._settings  # the setting in use, followed by the leaner ones
@@ -79,29 +93,92 @@ class FrozenBackbone:
         readout: Readout,
         dropout: bool = True,
     ) -> Tensor:
-        self.between_batches()
-        graphs = self._graphs if torch.is_grad_enabled() else None
-        # The dropout masks depend on the shapes, so memory settings without graphs use the same shapes.
-        few_shapes = graphs is not None
-        if self.network.generates and isinstance(targets, Tensor):
-            targets = answers_of(targets.tolist(), readout.label_tokens, few_shapes)
-        batch = self.network.batch(rows, targets, few_shapes)
-        layout, tensors = Layout.flatten(batch, replace(composition, training=dropout), readout.head)
-        step = partial(loss_and_gradients, self.network.loss, layout)  # this also runs the backward pass
+        composition = changed(composition, training=dropout)
+        few_shapes = self._graphs is not None and torch.is_grad_enabled()
 
-        def attempt() -> tuple[Tensor, ...]:
-            self._set_dropout(dropout)
-            inputs = [send(tensor, self.device) for tensor in tensors]
-            if graphs and self._ladder[0].graphs:
-                return self._run(graphs.run, type(composition), layout, step, inputs)
-            return self._run(step, *inputs)
+        def attempt() -> Tensor:
+            parts = self._parts(rows, targets, readout, few_shapes)
+            values, total = [], Gradients()
+            for part, share in zip(parts, shares_of(parts), strict=True):
+                results, trained = self._step(
+                    loss_and_gradients, part_loss, part, composition, readout.head, replay=few_shapes
+                )
+                value, *gradients = results if len(parts) == 1 else (share * each for each in results)
+                values.append(value)
+                add_gradients(total, trained, gradients)
+            return KnownGradients.apply(sum(values[1:], values[0]), list(total.values()), *total)
 
-        value, *gradients = self._retry_on_oom(attempt)
-        return with_gradients(value, gradients, layout.trained(tensors))
+        return self._retry_on_oom(attempt)
+
+    def logits(
+        self,
+        rows: Tokens,
+        targets: Tensor | Tokens,
+        composition: Composition,
+        readout: Readout,
+        dropout: bool = True,
+    ) -> Tensor:
+        composition, head = changed(composition, training=dropout), dict(readout.head)
+        few_shapes = self._graphs is not None
+        generator = dropout_generator(self.device)
+        state = generator.get_state()
+
+        def forward() -> Tensor:
+            logits = []
+            read: dict[Tensor, None] = {}  # the trainable tensors, in order and once each
+            for part in self._parts(rows, targets, readout, few_shapes):
+                (padded,), trained = self._step(output_alone, part_logits, part, composition, head)
+                logits.append(padded.index_select(0, send(part.answer_places(), self.device)))
+                read |= dict.fromkeys(trained)
+            return LaterGradients.apply(logits, find_gradients, *read)
+
+        def backward(of_logits: Tensor) -> Gradients:
+            total = Gradients()
+            for part in self._parts(rows, targets, readout, few_shapes):
+                places = send(part.answer_places(), self.device)
+                own, of_logits = of_logits[: len(places)], of_logits[len(places) :]
+                weights = own.new_zeros(part.batch.targets.numel(), own.shape[1]).index_copy_(0, places, own)
+                (_, *gradients), trained = self._step(
+                    loss_and_gradients, weighted_logits, part, composition, head, weights
+                )
+                add_gradients(total, trained, gradients)
+            return total
+
+        def find_gradients(of_logits: Tensor) -> Gradients:
+            # The forward pass's dropout is drawn again. It differs only in the one step in which the ladder
+            # changes the parts between the two passes.
+            later = generator.get_state()
+            generator.set_state(state)
+            try:
+                return self._retry_on_oom(partial(backward, of_logits))
+            finally:
+                generator.set_state(later)
+
+        return self._retry_on_oom(forward)
+
+    @torch.no_grad()
+    def activations(
+        self, rows: Tokens, targets: Tensor | Tokens, composition: Composition, readout: Readout, keep: Keep
+    ) -> dict[Site, Tensor]:
+        composition = changed(composition, training=False)
+
+        def attempt() -> dict[Site, Tensor]:
+            kept: dict[Site, list[Tensor]] = {}
+            for part in self._parts(rows, targets, readout, few_shapes=False):
+                distinct = Part(with_distinct_shapes(part.batch), part.rows)
+                with watching(distinct.batch, keep, kept):
+                    self._step(output_alone, part_logits, distinct, composition, readout.head, replay=False)
+            return {site: each[0] if len(each) == 1 else torch.cat(each) for site, each in kept.items()}
+
+        return self._retry_on_oom(attempt)
 
     def embed(self, rows: Tokens) -> Tensor:
         results = [torch.empty(len(rows), self.geometry.width)]  # on the CPU, since it grows with the rows
         return self._score(self.network.embed, rows, Composition(), results)[0]
+
+    def embed_words(self, rows: Tokens) -> Tensor:
+        results = [torch.empty(len(rows), self.network.word_size)]
+        return self._score(self.network.embed_words, rows, Composition(), results)[0]
 
     def choose(
         self, rows: Tokens, composition: Composition, readout: Readout, likelihood: bool = False
@@ -149,6 +226,47 @@ class FrozenBackbone:
 
         return self._retry_on_oom(attempt)
 
+    def _parts(
+        self, rows: Tokens, targets: Tensor | Tokens, readout: Readout, few_shapes: bool
+    ) -> list[Part]:
+        """Splits a training batch as the memory setting asks.
+
+        The dropout masks depend on the shapes, so memory settings without graphs use `few_shapes` too.
+        """
+        if self.network.generates and isinstance(targets, Tensor):
+            targets = answers_of(targets.tolist(), readout.label_tokens, few_shapes)
+        return split(self.network, rows, targets, self._ladder[0].training_tokens, few_shapes)
+
+    def _step(
+        self,
+        run: Callable[..., tuple[Tensor, ...]],
+        work: Callable[..., Tensor],
+        part: Part,
+        composition: Composition,
+        *more: Any,
+        replay: bool = True,
+    ) -> tuple[tuple[Tensor, ...], list[Tensor]]:
+        """Runs `work` on one part through `run`, as a CUDA graph if `replay` and the composition allow it.
+
+        Returns the results of `run`, and the trainable tensors in the order of their gradients.
+        """
+        self.between_batches()
+        self._set_dropout(composition.training)
+        layout, tensors = Layout.flatten(part, composition, *more)
+        inputs = [send(tensor, self.device) for tensor in tensors]
+        kind = type(composition)
+        hidden: list[Tensor] | None = None if kind in SELF_CONTAINED else []
+        step = partial(run, partial(work, self.network), layout, hidden=hidden)
+        replay = replay and layout.is_transparent and kind not in self._reading_globals
+        if replay and self._graphs and self._ladder[0].graphs:
+            doing = (work, torch.is_grad_enabled())
+            results = self._run(self._graphs.run, (kind, doing), (layout, doing), step, inputs)
+            if hidden:
+                self._reading_globals.add(kind)
+        else:
+            results = self._run(step, *inputs)
+        return results, layout.trained(tensors) + (hidden or [])
+
     def _run(self, work: Callable[..., Result], *arguments: Any) -> Result:
         assert self._call is not None
         return self._call(work, *arguments)
@@ -191,5 +309,6 @@ class FrozenBackbone:
         )
         return TooLargeError(
             f"out of memory on {self.device}, even with the setting {self.memory_setting}; {offload}lower "
-            "params.batch_size or backbone.max_length, or raise memory.limit_gib or workers.gpu_share"
+            "backbone.max_length, or raise memory.limit_gib or workers.gpu_share. The model already gets one "
+            "row at a time, so a lower params.batch_size helps only a method that reads logits or activations"
         )

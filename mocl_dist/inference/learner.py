@@ -27,7 +27,7 @@ from mocl_dist.inference.loading import find_backbone, load_stages, registry_for
 from mocl_dist.inference.settings import sort_settings
 from mocl_dist.inference.texts import Texts, as_table, rendering_for
 from mocl_dist.learning.attainable import check_attainable
-from mocl_dist.learning.inputs import Examples, Inputs
+from mocl_dist.learning.inputs import Examples, Inputs, inputs_of
 from mocl_dist.learning.predicting import Predictions, Predictor, decoder
 from mocl_dist.learning.routing import Routing
 from mocl_dist.learning.task import Task
@@ -273,7 +273,7 @@ class Learner:
         return load_tokenizer(self._model)
 
     def _inputs(self, tokens: Tokens) -> Inputs:
-        return Inputs(tokens, lambda: self._predictor.backbone.embed(tokens))
+        return inputs_of(self._predictor.backbone, tokens)
 
 
 def _train(task: Task) -> TrainResult:

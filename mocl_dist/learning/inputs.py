@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from mocl_dist.backbones.base import Backbone
 from mocl_dist.data.rows import Rows, TaskInfo
 from mocl_dist.data.tokens import Tokens
 
@@ -19,8 +20,14 @@ class Inputs:
         tokens: The token ids of each row.
     """
 
-    def __init__(self, tokens: Tokens, find_embeddings: Callable[[], Tensor]) -> None:
-        self.tokens, self._find_embeddings = tokens, find_embeddings
+    def __init__(
+        self,
+        tokens: Tokens,
+        find_embeddings: Callable[[], Tensor],
+        find_word_embeddings: Callable[[], Tensor],
+    ) -> None:
+        self.tokens = tokens
+        self._find_embeddings, self._find_word_embeddings = find_embeddings, find_word_embeddings
 
     def __len__(self) -> int:
         return len(self.tokens)
@@ -33,13 +40,28 @@ class Inputs:
         """
         return self._find_embeddings()
 
+    @cached_property
+    def word_embeddings(self) -> Tensor:
+        """A tensor of [rows, size]: the mean of each row's tokens in the backbone's embedding table."""
+        return self._find_word_embeddings()
+
     def take(self, rows: np.ndarray) -> "Inputs":
         """Some of the rows.
 
         Args:
             rows: Their indices, which may repeat.
         """
-        return Inputs(self.tokens.take(rows), lambda: self.embeddings[rows])
+        return Inputs(
+            self.tokens.take(rows), lambda: self.embeddings[rows], lambda: self.word_embeddings[rows]
+        )
+
+
+def inputs_of(
+    backbone: Backbone, tokens: Tokens, find_embeddings: Callable[[], Tensor] | None = None
+) -> Inputs:
+    """Rows that the backbone embeds when asked. `find_embeddings` may supply cached embeddings instead."""
+    embed = find_embeddings or partial(backbone.embed, tokens)
+    return Inputs(tokens, embed, partial(backbone.embed_words, tokens))
 
 
 @dataclass(frozen=True)

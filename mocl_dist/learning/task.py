@@ -1,14 +1,17 @@
 """What a method is given while it learns a task."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import takewhile
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from mocl_dist.backbones.base import Readout
+from mocl_dist.backbones.networks.batching import send
 from mocl_dist.errors import InputError
 from mocl_dist.learning.backbone_view import BackboneView
 from mocl_dist.learning.config import TrainConfig
@@ -68,10 +71,13 @@ class Task:
         """The method's composition of the earlier stages and the current weights.
 
         Args:
-            weights: The current weights.
+            weights: The current weights. A stage of `history` gives the model as it was after that stage.
             batch: The rows that the composition is for.
         """
-        return self.method.compose(self.kind, [*self.history, weights], batch.inputs)
+        lineage = self._lineage(weights)
+        if len(lineage) <= len(self.history):  # an earlier stage may have had other parameters
+            return self.predictor.compose(lineage, batch.inputs)
+        return self.method.compose(self.kind, lineage, batch.inputs)
 
     def loss(
         self,
@@ -90,8 +96,66 @@ class Task:
             composition: What the backbone runs with. By default, `compose(weights, batch)`.
         """
         composition = composition or self.compose(weights, batch)
-        readout = readout_of([*self.history, weights], batch.task)
+        readout = self._readout(weights, batch)
         return self.backbone.loss(batch.inputs.tokens, batch.targets, composition, readout, dropout)
+
+    def logits(
+        self,
+        weights: TaskWeights,
+        batch: Examples,
+        *,
+        dropout: bool = True,
+        composition: Composition | None = None,
+        head: dict[str, Tensor] | None = None,
+    ) -> Tensor:
+        """The logits that `loss` is computed from, with their gradient. That costs one more forward pass.
+
+        Args:
+            weights: The current weights, or a stage of `history`.
+            batch: Rows of one task.
+            dropout: Whether dropout is on, as it is in training.
+            composition: What the backbone runs with. By default, `compose(weights, batch)`.
+            head: An encoder's head, as its "weight" and "bias". By default it is that of the batch's task,
+                or an earlier stage's own if that task came after it.
+
+        Returns:
+            A tensor of [answer tokens, vocabulary]: the rows' answers end to end and without padding, each
+            token predicted from the true ones before it. An encoder gives [rows, classes].
+        """
+        composition = composition or self.compose(weights, batch)
+        readout = self._readout(weights, batch) if head is None else Readout(batch.task.label_tokens, head)
+        return self.backbone.logits(batch.inputs.tokens, batch.targets, composition, readout, dropout)
+
+    def targets(self, batch: Examples) -> Tensor:
+        """The right token or class for each row of `logits`, on the backbone's device.
+
+        Args:
+            batch: Rows of one task.
+        """
+        if batch.rows.targets is None:
+            found = np.concatenate([batch.task.label_tokens[label] or (label,) for label in batch.labels])
+        else:
+            found = np.concatenate(list(batch.rows.targets))
+        return send(torch.from_numpy(found).long(), self.backbone.device)
+
+    def activations(
+        self, weights: TaskWeights, batch: Examples, keep: Callable[[str, int, Tensor, Tensor], Tensor]
+    ) -> dict[tuple[str, int], Tensor]:
+        """Reads the inputs and outputs of the adapted projections, in a pass without dropout or gradients.
+
+        Args:
+            weights: The current weights, or a stage of `history`.
+            batch: Rows of one task. The model reads their prompts and their answers.
+            keep: It is called as `keep(projection, block, inputs, outputs)`, and returns what to keep. Both
+                tensors are [tokens, size] in fp32, without padding, and the outputs include the update. If
+                memory is short, it is called for each part of the batch, and its results are concatenated.
+
+        Returns:
+            What `keep` returned, by the projection's name and the block's index.
+        """
+        with torch.no_grad():
+            composition, readout = self.compose(weights, batch), self._readout(weights, batch)
+        return self.backbone.activations(batch.inputs.tokens, batch.targets, composition, readout, keep)
 
     def generator(self, purpose: str, task: str | None = None) -> torch.Generator:
         """A PyTorch generator on the CPU, whose draws depend only on the seed, the task's name and `purpose`.
@@ -110,6 +174,16 @@ class Task:
         """The seed behind `generator` and `rng`. It is the same for all methods and orders."""
         text = f"{self.config.seed}\0{task or self.config.task.name}\0{purpose}"
         return int.from_bytes(hashlib.sha256(text.encode()).digest()[:7])
+
+    def _lineage(self, weights: TaskWeights) -> list[TaskWeights]:
+        """The stages before `weights`, and then `weights`."""
+        return [*takewhile(lambda stage: stage is not weights, self.history), weights]
+
+    def _readout(self, weights: TaskWeights, batch: Examples) -> Readout:
+        lineage = self._lineage(weights)
+        if any(stage.config.task.name == batch.task.name for stage in lineage):
+            return readout_of(lineage, batch.task)
+        return Readout(batch.task.label_tokens, weights.head)
 
     def _old_data(self) -> Sequence[tuple[Examples, Examples]]:
         if not self.method.keeps_old_data:

@@ -188,9 +188,12 @@ class Trainer:
             )
 
     def _on_device(self, batch: Examples) -> Examples:
-        return replace(
-            batch, inputs=Inputs(batch.inputs.tokens, lambda: send(batch.inputs.embeddings, self.device))
+        inputs = Inputs(
+            batch.inputs.tokens,
+            lambda: send(batch.inputs.embeddings, self.device),
+            lambda: send(batch.inputs.word_embeddings, self.device),
         )
+        return replace(batch, inputs=inputs)
 
     def _validate(self, weights: TaskWeights, to_beat: float | None = None) -> tuple[float | None, int]:
         score, rows = self.validator.score([*self.task.history, weights], to_beat)

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, fields, replace
-from typing import TYPE_CHECKING, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+AnyComposition = TypeVar("AnyComposition", bound="Composition")
 
 
 @dataclass(frozen=True)
@@ -29,9 +32,10 @@ class LayerPrefix:
 class Composition:
     """Modules that have been combined for some rows. This base class leaves the backbone unchanged.
 
-    A subclass is a frozen dataclass. It may add fields that are tensors, tuples of tensors or hashable
-    values. On a GPU, a captured CUDA graph is replayed with new tensors, and is captured again whenever
-    another field changes.
+    A subclass is a frozen dataclass, and may add fields. Every trainable tensor that it uses gets its
+    gradient. On a GPU, a captured CUDA graph is replayed with the fields' new tensors, and is captured again
+    whenever a number or a string among them changes. A composition that holds any other object, such as a
+    closure or an `nn.Module`, trains without graphs, and so more slowly.
 
     Attributes:
         bank: The modules' tensors, which are the same for every row.
@@ -51,7 +55,7 @@ class Composition:
         """
         if self.mixing_weights is None:
             return self
-        return replace(self, mixing_weights=self.mixing_weights.index_select(0, rows))
+        return changed(self, mixing_weights=self.mixing_weights.index_select(0, rows))
 
     @property
     def prefix_length(self) -> int:
@@ -93,3 +97,21 @@ class Composition:
             A tensor of [rows, tokens, output size] in the dtype of `inputs`, or None to add nothing.
         """
         return None
+
+
+def added_attributes(instance: Any) -> dict[str, Any]:
+    """A dataclass's attributes that its constructor does not take, apart from cached properties."""
+    taken = {each.name for each in fields(instance) if each.init}
+    return {
+        name: value
+        for name, value in getattr(instance, "__dict__", {}).items()
+        if name not in taken and not isinstance(getattr(type(instance), name, None), cached_property)
+    }
+
+
+def changed(composition: AnyComposition, **values: Any) -> AnyComposition:
+    """`dataclasses.replace`, except that attributes which were set after construction are kept."""
+    copy = replace(composition, **values)
+    for name, value in added_attributes(composition).items():
+        vars(copy).setdefault(name, value)
+    return copy

@@ -17,7 +17,7 @@ from mocl_dist.backbones.execution.memory import is_out_of_memory
 from mocl_dist.backbones.loading import load_backbone
 from mocl_dist.data.rows import Rows, SplitId, TaskInfo
 from mocl_dist.errors import AbandonedError
-from mocl_dist.learning.inputs import Examples, Inputs
+from mocl_dist.learning.inputs import Examples, inputs_of
 from mocl_dist.learning.predicting import Predictions, Predictor, decoder
 from mocl_dist.learning.routing import Routing, among_all_labels, fit_router
 from mocl_dist.learning.scoring import Scorer
@@ -262,7 +262,8 @@ class JobRunner:
     def _examples(self, task: TaskInfo, digest: str) -> Examples:
         rows = self.find_rows((task.name, digest))
         own = deepcopy(rows)
-        return Examples(task, own, Inputs(own.tokens, lambda: self._embeddings_of(rows).clone()))
+        inputs = inputs_of(self.backbone, own.tokens, lambda: self._embeddings_of(rows).clone())
+        return Examples(task, own, inputs)
 
     def _embeddings_of(self, rows: Rows) -> torch.Tensor:
         embeddings = self._embeddings.pop(rows.digest, None)

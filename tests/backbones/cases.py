@@ -1,14 +1,18 @@
 """A small batch with modules, weights and a head, for any backbone."""
 
+import gc
 import re
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
 
 import numpy as np
+import pytest
 import torch
 
 from mocl_dist.backbones.base import Readout
+from mocl_dist.backbones.execution.devices import RECORDERS
 from mocl_dist.backbones.frozen import FrozenBackbone
 from mocl_dist.backbones.loading import load_network, open_device
 from mocl_dist.data.tokens import Tokens
@@ -36,6 +40,50 @@ kind_named = Registry().kind
 def backbone_of(model, engine="torch", setting="resident", device="cpu"):
     skip_without(engine)
     return FrozenBackbone(load_network(model), open_device(device), engine, setting)
+
+
+class Recorder:
+    budget_used = 0.0
+
+    def __init__(self):
+        self.inputs, self.outputs, self.warm_ups = [], [], 0
+
+    def warm_up(self, step, inputs):
+        self.warm_ups += 1
+        return step(*inputs)
+
+    def capture(self, step, inputs):
+        self.inputs.append(inputs)
+        self.outputs.append(step(*inputs))
+        return lambda: step(*inputs)
+
+
+def graphed(model, engine="torch", setting="resident", kind=Recorder):
+    recorder = kind()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(RECORDERS, "cpu", lambda _: recorder)
+        return backbone_of(model, engine, setting), recorder
+
+
+@contextmanager
+def step_down_to(backbone, setting, backward=False):
+    """Runs out of memory in the middle of each of T5's passes, on every rung above `setting`."""
+
+    def fail(*_):
+        if backbone.memory_setting != setting:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+
+    def fail_on_the_way_back(_, __, output):
+        if output.requires_grad:
+            output.register_hook(fail)
+
+    gc.freeze()  # a step down collects garbage, which would otherwise walk every imported library
+    try:
+        with backbone.network.encoder[-1].register_forward_hook(fail_on_the_way_back if backward else fail):
+            yield
+    finally:
+        gc.unfreeze()
+    assert backbone.memory_setting == setting
 
 
 def random_rows(lengths, seed=0):
@@ -75,6 +123,11 @@ class Case:
     @property
     def composition(self):
         return self.kind.mix(self.modules, self.weights, self.size)
+
+    def answers(self, backbone):
+        """The target of each row of the logits."""
+        tokens = [token for label in self.targets for token in self.readout.label_tokens[label]]
+        return torch.tensor(tokens) if backbone.network.generates else self.targets
 
     def with_gradients(self, loss):
         """The loss, then its gradient for the weights, each module and the head."""

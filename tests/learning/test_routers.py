@@ -8,7 +8,7 @@ from sklearn.covariance import oas
 
 from mocl_dist.data.tokens import Tokens
 from mocl_dist.learning.gaussian import class_statistics, nearest_task, shared_covariance
-from mocl_dist.learning.inputs import Inputs
+from mocl_dist.learning.inputs import inputs_of
 from mocl_dist.learning.routing import Routing
 from mocl_dist.runs.run import Score
 from tests.support.inline import Inline
@@ -27,7 +27,7 @@ def mixed_rows(inline):
 
 
 def routed(inline, router, stages, tokens):
-    inputs = Inputs(tokens, lambda: inline.runner.backbone.embed(tokens))
+    inputs = inputs_of(inline.runner.backbone, tokens)
     predictor = inline.runner.predictor
     return Routing(predictor, predictor.registry.router(router), inline.plan.traits("mocl"), stages).predict(
         inputs

@@ -4,87 +4,70 @@ The backward pass runs with the forward pass, so that both can be one CUDA graph
 together when memory runs out.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, fields, is_dataclass
-from typing import Any, Self
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from mocl_dist.backbones.execution.layout import Layout
 
-@dataclass(frozen=True)
-class Layout:
-    """The structure of a step's arguments without their tensors. It is hashable, and can rebuild them."""
-
-    structure: Any
-    trainable: tuple[bool, ...]
-
-    @classmethod
-    def flatten(cls, *arguments: Any) -> tuple[Self, list[Tensor]]:
-        tensors: list[Tensor] = []
-        structure = _without_tensors(arguments, tensors)
-        hash(structure)  # a graph's key must be hashable, and this makes the mistake show on a CPU too
-        trainable = tuple(tensor.requires_grad and torch.is_grad_enabled() for tensor in tensors)
-        return cls(structure, trainable), tensors
-
-    def rebuild(self, tensors: Sequence[Tensor]) -> tuple[Any, ...]:
-        return _with_tensors(self.structure, iter(tensors))
-
-    def trained(self, tensors: Sequence[Tensor]) -> list[Tensor]:
-        return [tensor for tensor, wanted in zip(tensors, self.trainable, strict=True) if wanted]
+Gradients = dict[Tensor, Tensor]  # by the tensor that each is for
 
 
-@dataclass(frozen=True)
-class _Container:
-    kind: type
-    names: tuple[Any, ...] | None  # None for a sequence
-    parts: tuple[Any, ...]
+def loss_and_gradients(
+    loss: Callable[..., Tensor], layout: Layout, *tensors: Tensor, hidden: list[Tensor] | None = None
+) -> tuple[Tensor, ...]:
+    """Returns the loss, then each trainable tensor's gradient, which is empty if the loss ignores it.
 
-
-def _without_tensors(value: Any, tensors: list[Tensor]) -> Any:
-    if isinstance(value, Tensor):
-        tensors.append(value)
-        return Tensor
-    if type(value) in (tuple, list):
-        return _Container(type(value), None, tuple(_without_tensors(part, tensors) for part in value))
-    if type(value) is dict:
-        parts = value
-    elif is_dataclass(value) and not isinstance(value, type):
-        parts = {field.name: getattr(value, field.name) for field in fields(value) if field.init}
-    else:
-        return value
-    return _Container(type(value), tuple(parts), tuple(_without_tensors(x, tensors) for x in parts.values()))
-
-
-def _with_tensors(structure: Any, tensors: Iterator[Tensor]) -> Any:
-    if not isinstance(structure, _Container):
-        return next(tensors) if structure is Tensor else structure
-    parts = [_with_tensors(part, tensors) for part in structure.parts]
-    if structure.names is None:
-        return structure.kind(parts)
-    named = dict(zip(structure.names, parts, strict=True))
-    return named if structure.kind is dict else structure.kind(**named)
-
-
-def loss_and_gradients(loss: Callable[..., Tensor], layout: Layout, *tensors: Tensor) -> tuple[Tensor, ...]:
-    """Returns the loss, then each trainable tensor's gradient, which is empty if the loss ignores it."""
-    pairs = zip(tensors, layout.trainable, strict=True)
-    leaves = [tensor.detach().requires_grad_(wanted) for tensor, wanted in pairs]
-    value = loss(*layout.rebuild(leaves))
-    trained = layout.trained(leaves)
-    found = (
-        torch.autograd.grad(value, trained, allow_unused=True)
-        if value.requires_grad
-        else [None] * len(trained)
-    )
+    With `hidden`, it also looks for trainable tensors that the loss reads although they are not among its
+    arguments. It puts them into that list, and their gradients come last.
+    """
+    value, trained = _on_leaves(loss, layout, tensors, hidden)
+    found: Sequence[Tensor | None] = [None] * len(trained)
+    if value.requires_grad:
+        # The way to a hidden tensor leads through the caller's own graph, which must not be freed.
+        found = torch.autograd.grad(value, trained, allow_unused=True, retain_graph=bool(hidden))
     return value.detach(), *(value.new_empty(0) if each is None else each for each in found)
 
 
-def with_gradients(value: Tensor, gradients: Sequence[Tensor], tensors: Sequence[Tensor]) -> Tensor:
-    """Turns the results of `loss_and_gradients` into a loss whose `backward` passes the gradients on."""
-    used = [place for place, gradient in enumerate(gradients) if gradient.numel()]
-    return KnownGradients.apply(value, [gradients[n] for n in used], *(tensors[n] for n in used))
+def output_alone(
+    work: Callable[..., Tensor], layout: Layout, *tensors: Tensor, hidden: list[Tensor] | None = None
+) -> tuple[Tensor]:
+    """The forward pass of `loss_and_gradients`, with the same kernels and so with the same dropout."""
+    return (_on_leaves(work, layout, tensors, hidden)[0].detach(),)
+
+
+def _on_leaves(
+    work: Callable[..., Tensor], layout: Layout, tensors: Sequence[Tensor], hidden: list[Tensor] | None
+) -> tuple[Tensor, list[Tensor]]:
+    pairs = zip(tensors, layout.trainable, strict=True)
+    leaves = [tensor.detach().requires_grad_(wanted) for tensor, wanted in pairs]
+    output, trained = work(*layout.rebuild(leaves)), layout.trained(leaves)
+    if hidden is not None:
+        known = set(trained)
+        hidden[:] = [leaf for leaf in leaves_under([output]) if leaf not in known]
+    return output, trained + (hidden or [])
+
+
+def leaves_under(outputs: Iterable[Tensor]) -> list[Tensor]:
+    """The trainable tensors that a backward pass from `outputs` would reach."""
+    nodes = [torch.autograd.graph.get_gradient_edge(each).node for each in outputs if each.requires_grad]
+    seen = {None, *nodes}
+    for node in nodes:
+        for earlier, _ in node.next_functions:
+            if earlier is not None and earlier not in seen:
+                seen.add(earlier)
+                nodes.append(earlier)
+    return [node.variable for node in nodes if hasattr(node, "variable")]
+
+
+def add_gradients(total: Gradients, tensors: Sequence[Tensor], gradients: Sequence[Tensor]) -> None:
+    """Adds the gradients from `loss_and_gradients` to `total`, but not the empty ones."""
+    for tensor, gradient in zip(tensors, gradients, strict=True):
+        if gradient.numel():
+            total[tensor] = total[tensor] + gradient if tensor in total else gradient
 
 
 class KnownGradients(torch.autograd.Function):
@@ -99,3 +82,26 @@ class KnownGradients(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
         return None, None, *(scale * gradient for gradient in ctx.saved_tensors)
+
+
+class LaterGradients(torch.autograd.Function):
+    """`apply(parts, find, *tensors)` concatenates `parts`, and backpropagates what `find` returns.
+
+    `find` is called in the backward pass, with the gradient of the concatenation.
+    """
+
+    @staticmethod
+    def forward(
+        ctx: Any, parts: Sequence[Tensor], find: Callable[[Tensor], Gradients], *tensors: Tensor
+    ) -> Tensor:
+        ctx.find, ctx.tensors = find, tensors
+        ctx.save_for_backward(*tensors)
+        return torch.cat(list(parts))
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        _ = ctx.saved_tensors  # this raises if one was changed in place, which would falsify the gradients
+        with torch.enable_grad():
+            found = ctx.find(gradient)
+        return None, None, *map(found.get, ctx.tensors)

@@ -11,18 +11,24 @@ CPU_TOKENS = 2048  # the most tokens in a scoring batch on a CPU; larger batches
 class MemorySetting:
     name: str
     scoring_tokens: int  # the most tokens in a scoring batch, counting prefixes and padding
+    training_tokens: int | None = None  # a training batch with more tokens is split, down to single rows
     graphs: bool = False  # CUDA graphs, whose memory scoring cannot reuse
     # Activation checkpointing. It saves and restores the random generator's state, which a graph cannot do.
     recompute: bool = False
     offload: bool = False
 
 
+# Splitting comes early because it adds no work and keeps the graphs, as long as a part still fills the GPU.
 LADDER = (
     MemorySetting("resident", 32768, graphs=True),
     MemorySetting("small_batches", 8192, graphs=True),
-    MemorySetting("no_graphs", 8192),
-    MemorySetting("recompute", 4096, recompute=True),
-    MemorySetting("offload", 4096, recompute=True, offload=True),
+    *(MemorySetting(f"split_{tokens}", 8192, tokens, graphs=True) for tokens in (8192, 4096, 2048, 1024)),
+    MemorySetting("no_graphs", 8192, 1024),
+    MemorySetting("recompute", 4096, 1024, recompute=True),
+    MemorySetting("single_rows", 1024, 1, recompute=True),
+    # Each pass fetches all the weights, so offloading starts with large parts again.
+    MemorySetting("offload", 4096, 4096, recompute=True, offload=True),
+    MemorySetting("offload_single_rows", 1024, 1, recompute=True, offload=True),
 )
 
 

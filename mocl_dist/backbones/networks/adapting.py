@@ -28,6 +28,7 @@ from mocl_dist.backbones.networks.blocks import (
     geometry_of,
 )
 from mocl_dist.backbones.networks.network import with_prefix
+from mocl_dist.backbones.networks.watching import updated
 from mocl_dist.modules.base import Geometry
 from mocl_dist.modules.composition import Composition
 
@@ -112,11 +113,14 @@ def _hook_projections(block: Block, number: int, geometry: Geometry) -> None:
         current.rows = len(inputs[0])
         updates = [current.updates.update(number, name, inputs[0]) for name in names]
         if len(names) == 1:
-            return output if updates[0] is None else output + updates[0]
+            return updated(output, updates[0], (names[0], number), inputs[0])
         sizes = [geometry.projection(name)[1] // block.groups for name in names]
         parts = output.unflatten(-1, (block.groups, -1)).split(sizes, -1)
-        pairs = zip(parts, updates, strict=True)
-        return torch.cat([a if b is None else a + b.view_as(a) for a, b in pairs], -1).flatten(-2)
+        adapted = [
+            updated(part, None if update is None else update.view_as(part), (name, number), inputs[0])
+            for name, part, update in zip(names, parts, updates, strict=True)
+        ]
+        return torch.cat(adapted, -1).flatten(-2)
 
     block.module.register_forward_pre_hook(lambda *_: waiting.update(block.linears))
     for names, linear in block.linears.items():
@@ -131,7 +135,7 @@ def _add_feed_forward_update(
         return output
     by_row = inputs[0].reshape(current.rows, -1, inputs[0].shape[-1])  # OPT flattens its rows here
     update = current.updates.update(number, name, by_row)
-    return output if update is None else output + update.reshape(output.shape)
+    return updated(output, None if update is None else update.reshape(output.shape), (name, number), by_row)
 
 
 def _attend(

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from mocl_dist.backbones.networks.batching import Packing
 from mocl_dist.backbones.networks.kernels import attention, dropout, softmax
 from mocl_dist.backbones.networks.network import with_prefix
+from mocl_dist.backbones.networks.watching import updated
 from mocl_dist.modules.composition import Composition, LayerPrefix
 
 Cache = dict[tuple[int, str], Tensor]  # {(attention block, name): [rows, ...]}, kept between decoder steps
@@ -39,7 +40,7 @@ class StackInputs:
 
     def adapted(self, projected: Tensor, attention: int, projection: str, inputs: Tensor) -> Tensor:
         update = self._by_token.update(attention, projection, inputs)
-        return projected if update is None else projected + update
+        return updated(projected, update, (projection, attention), inputs)
 
     def fed(self, projected: Tensor, block: int, projection: str, inputs: Tensor) -> Tensor:
         """`adapted`, for a feed-forward projection. Only a composition that asks for those is given them."""

@@ -30,7 +30,7 @@ class Linear(nn.Module):
 class Embeddings(nn.Module):
     def __init__(self, source: Any, config: Any) -> None:
         super().__init__()
-        self.words = frozen(source.word_embeddings.weight)
+        self.words = nn.Embedding.from_pretrained(frozen(source.word_embeddings.weight))
         positions = source.position_embeddings.weight[first_position(config.to_dict()) :]
         # all tokens are in segment 0
         self.positions = frozen(positions + source.token_type_embeddings.weight[0])
@@ -39,7 +39,7 @@ class Embeddings(nn.Module):
     def forward(self, ids: Tensor) -> Tensor:
         # Padding may round a batch's length up past the last position.
         positions = torch.arange(ids.shape[1], device=ids.device).clamp_(max=len(self.positions) - 1)
-        return self.norm(F.embedding(ids, self.words) + F.embedding(positions, self.positions))
+        return self.norm(self.words(ids) + F.embedding(positions, self.positions))
 
 
 class BertLayer(nn.Module):
@@ -78,7 +78,7 @@ class Classifier(Network):
         self, ids: Tensor, mask: Tensor, composition: Composition, packing: Packing | None = None
     ) -> Tensor: ...
 
-    def logits(self, hidden: Tensor, mask: Tensor, head: Head) -> Tensor:
+    def class_logits(self, hidden: Tensor, mask: Tensor, head: Head) -> Tensor:
         pooled = masked_mean(hidden, mask) if self.pooling == "mean" else hidden[:, 0]
         if self.pooler is not None:
             pooled = self.pooler(pooled).tanh()
@@ -90,13 +90,13 @@ class Classifier(Network):
         )  # BERT's own initialisation
         return {"weight": weight, "bias": torch.zeros(classes)}
 
-    def loss(self, batch: Batch, composition: Composition, head: Head) -> Tensor:
+    def logits(self, batch: Batch, composition: Composition, head: Head) -> Tensor:
         hidden = self.encode(batch.ids, batch.mask, composition, batch.packing)
-        return F.cross_entropy(self.logits(hidden, batch.mask, head), batch.targets)
+        return self.class_logits(hidden, batch.mask, head)
 
     def chooser(self, readout: Readout, device: torch.device, likelihood: bool) -> Chooser:
         def choose(ids: Tensor, mask: Tensor, composition: Composition) -> tuple[Tensor, Tensor]:
-            return best_class(self.logits(self.encode(ids, mask, composition), mask, readout.head))
+            return best_class(self.class_logits(self.encode(ids, mask, composition), mask, readout.head))
 
         return choose
 
@@ -112,13 +112,16 @@ class Encoder(Classifier):
         self.geometry = Geometry(
             layers, layers, width, width, feed_forwards=layers, expanded=config.intermediate_size
         )
-        self.dtype, self.pad_token = source.dtype, config.pad_token_id or 0
+        self.dtype, self.pad_token, self.word_size = source.dtype, config.pad_token_id or 0, width
         self.pooling, self.dropout = pooling, config.hidden_dropout_prob
         self.embed_tokens = Embeddings(source.embeddings, config)
         self.layers = nn.ModuleList(
             BertLayer(layer, config, n) for n, layer in enumerate(source.encoder.layer)
         )
         self.pooler = Linear(source.pooler.dense) if pooling == "pooler" else None
+
+    def word_vectors(self, ids: Tensor) -> Tensor:
+        return self.embed_tokens.words(ids)
 
     def encode(
         self, ids: Tensor, mask: Tensor, composition: Composition, packing: Packing | None = None

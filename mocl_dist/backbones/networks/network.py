@@ -16,7 +16,7 @@ from torch.utils.checkpoint import checkpoint
 from transformers.activations import ACT2FN
 
 from mocl_dist.backbones.base import Head, Readout
-from mocl_dist.backbones.networks.batching import Batch
+from mocl_dist.backbones.networks.batching import IGNORED, Batch
 from mocl_dist.data.tokens import Tokens
 from mocl_dist.modules.base import Geometry
 from mocl_dist.modules.composition import Composition
@@ -33,6 +33,7 @@ class Network(nn.Module, ABC):
     geometry: Geometry
     dtype: torch.dtype
     pad_token: int
+    word_size: int  # the width of the embedding table
     generates = False  # it answers in tokens, so a batch's targets are tokens
     packs = False  # its `loss` uses a batch's packing
     capturable = False  # its `loss` never waits for the device, so it can be a CUDA graph
@@ -50,19 +51,31 @@ class Network(nn.Module, ABC):
     def embed(self, ids: Tensor, mask: Tensor, composition: Composition) -> tuple[Tensor]:
         return (masked_mean(self.encode(ids, mask, composition), mask),)
 
+    def embed_words(self, ids: Tensor, mask: Tensor, composition: Composition) -> tuple[Tensor]:
+        return (masked_mean(self.word_vectors(ids), mask),)
+
     def new_head(self, classes: int, generator: torch.Generator) -> Head:
         return {}
 
-    def batch(self, rows: Tokens, targets: Tensor | Tokens, few_shapes: bool) -> Any:
-        """Builds the input of `loss` on the CPU: a dataclass or tuple, whose tensors go to the device."""
+    def batch(self, rows: Tokens, targets: Tensor | Tokens, few_shapes: bool) -> Batch:
+        """Builds the input of `logits` and `loss`, on the CPU."""
         return Batch.of(rows, targets, self.pad_token, self.packs, few_shapes)
+
+    def loss(self, batch: Batch, composition: Composition, head: Head) -> Tensor:
+        logits = self.logits(batch, composition, head)
+        return F.cross_entropy(logits, batch.targets.flatten(), ignore_index=IGNORED)
+
+    @abstractmethod
+    def word_vectors(self, ids: Tensor) -> Tensor:
+        """Returns the tokens' rows of the embedding table, [rows, tokens, size]."""
 
     @abstractmethod
     def encode(self, ids: Tensor, mask: Tensor, composition: Composition) -> Tensor:
         """Returns the last layer's hidden states, [rows, tokens, width]."""
 
     @abstractmethod
-    def loss(self, batch: Any, composition: Composition, head: Head) -> Tensor: ...
+    def logits(self, batch: Batch, composition: Composition, head: Head) -> Tensor:
+        """Returns fp32 logits over the vocabulary or the classes, a row for each of the batch's targets."""
 
     @abstractmethod
     def chooser(self, readout: Readout, device: torch.device, likelihood: bool) -> Chooser:

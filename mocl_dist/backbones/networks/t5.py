@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from mocl_dist.backbones.base import Head
 from mocl_dist.backbones.decoding import AnswersInTokens
 from mocl_dist.backbones.networks.attention import Cache, StackInputs, padding_bias
-from mocl_dist.backbones.networks.batching import IGNORED, Batch, Packing
+from mocl_dist.backbones.networks.batching import Batch, Packing
 from mocl_dist.backbones.networks.kernels import dropout
 from mocl_dist.backbones.networks.network import frozen
 from mocl_dist.backbones.networks.t5_layers import (
@@ -41,7 +41,7 @@ class T5(AnswersInTokens):
             expanded=config.d_ff,
             gate="separate" if config.is_gated_act else "none",
         )
-        self.dtype, self.dropout = source.dtype, config.dropout_rate
+        self.dtype, self.dropout, self.word_size = source.dtype, config.dropout_rate, config.d_model
         self.pad_token, self.end_tokens = config.pad_token_id, [config.eos_token_id]
         self.start_token = getattr(config, "decoder_start_token_id", None) or self.pad_token
         self.output_scale = config.d_model**-0.5 if config.scale_decoder_outputs else 1.0
@@ -55,6 +55,9 @@ class T5(AnswersInTokens):
         self.decoder = nn.ModuleList(DecoderLayer(block, config, n) for n, block in enumerate(decoder.block))
         self.encoder_norm = FinalNorm(encoder.final_layer_norm, config)
         self.decoder_norm = FinalNorm(decoder.final_layer_norm, config)
+
+    def word_vectors(self, ids: Tensor) -> Tensor:
+        return self.embed_tokens(ids)
 
     def encode(
         self, ids: Tensor, mask: Tensor, composition: Composition, packing: Packing | None = None
@@ -88,12 +91,10 @@ class T5(AnswersInTokens):
             hidden = self.run_layer(layer, hidden, encoded, padding, stack)
         return self.decoder_norm(hidden) * self.output_scale
 
-    def loss(self, batch: Batch, composition: Composition, head: Head) -> Tensor:
-        """The cross-entropy over the whole vocabulary, averaged over answer tokens, as is usual for T5."""
+    def logits(self, batch: Batch, composition: Composition, head: Head) -> Tensor:
         encoded = self.encode(batch.ids, batch.mask, composition, batch.packing)
         decoder_input_ids = F.pad(batch.targets[:, :-1].clamp(min=0), (1, 0), value=self.start_token)
-        logits = self.output(self.decode(decoder_input_ids, encoded, batch.mask, composition))
-        return F.cross_entropy(logits.flatten(0, 1), batch.targets.flatten(), ignore_index=IGNORED)
+        return self.output(self.decode(decoder_input_ids, encoded, batch.mask, composition)).flatten(0, 1)
 
     def start(self, ids: Tensor, mask: Tensor, composition: Composition) -> "T5Decoding":
         first = ids.new_full((len(ids), 1), self.start_token)

@@ -18,6 +18,7 @@ from mocl_dist.backbones.networks.attention import (
 )
 from mocl_dist.backbones.networks.kernels import dropout
 from mocl_dist.backbones.networks.network import activation, frozen
+from mocl_dist.backbones.networks.watching import is_watched, updated
 from mocl_dist.modules.composition import LayerPrefix
 
 
@@ -125,6 +126,9 @@ class CrossAttention(Sublayer):
         cache, place = {} if stack.cache is None else stack.cache, (self.number, projection)
         if place not in cache and (update := stack.composition.update(*place, encoded)) is not None:
             cache[place] = update
+            if is_watched():  # only a watcher needs the projection's own output
+                weight = self.key if projection == "key" else self.value
+                updated(F.linear(encoded, weight), update, (projection, self.number), encoded)
         return cache.get(place)
 
     def _split(self, tensor: Tensor) -> Tensor:

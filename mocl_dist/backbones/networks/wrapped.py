@@ -28,6 +28,10 @@ class Wrapped(Network):
     def __init__(self, source: Any) -> None:
         super().__init__()
         self.source, self.geometry, self.dtype = source.train(), adapt(source), source.dtype
+        self.word_size = source.get_input_embeddings().weight.shape[1]
+
+    def word_vectors(self, ids: Tensor) -> Tensor:
+        return self.source.get_input_embeddings()(ids)
 
     def encode(
         self, ids: Tensor, mask: Tensor, composition: Composition, packing: Packing | None = None
@@ -48,7 +52,7 @@ class WrappedEncoder(Wrapped, Classifier):
         config, pooler = source.config, getattr(source, "pooler", None)
         self.pooling, self.pooler = pooling, getattr(pooler, "dense", pooler)
         self.dropout = getattr(config, "hidden_dropout_prob", getattr(config, "dropout", 0.0))
-        source.pooler = None  # `Classifier.logits` applies it instead
+        source.pooler = None  # `Classifier.class_logits` applies it instead
 
 
 class LanguageModel(Wrapped, AnswersInTokens):
@@ -93,34 +97,41 @@ class CachedRows:
         self.cache.batch_select_indices(rows)
 
 
+@dataclass(frozen=True)
+class JoinedBatch(Batch):
+    """Prompts joined to their answers. `targets` holds all the answers' tokens, end to end."""
+
+    places: Tensor  # the position that predicts each target, among the flattened or packed tokens
+
+
 class WrappedDecoder(LanguageModel):
     def __init__(self, source: Any, end_tokens: list[int]) -> None:
         super().__init__(source, end_tokens)
         self._takes_positions = "position_ids" in inspect.signature(source.forward).parameters
         self.packs = self._takes_positions and is_open(source)
 
-    def batch(self, rows: Tokens, targets: Tensor | Tokens, few_shapes: bool) -> tuple[Batch, Tensor, Tensor]:
-        """Returns the prompts joined to their answers, the positions that predict those, and the targets."""
+    def batch(self, rows: Tokens, targets: Tensor | Tokens, few_shapes: bool) -> JoinedBatch:
         assert isinstance(targets, Tokens)
         pairs = zip(rows, targets, strict=True)
         joined = Tokens.of([prompt.tolist() + answer[:-1].tolist() for prompt, answer in pairs])
         batch = Batch.of(joined, targets, self.pad_token, self.packs, few_shapes)
         predicts = batch.mask & (torch.arange(batch.mask.shape[1]) >= torch.tensor(rows.lengths)[:, None] - 1)
         places = batch.packing.sources[predicts] if batch.packing else predicts.flatten().nonzero()[:, 0]
-        return batch, places, batch.targets[batch.targets != IGNORED]
+        return JoinedBatch(
+            batch.ids, batch.mask, batch.targets[batch.targets != IGNORED], batch.packing, places
+        )
 
-    def loss(self, batch: tuple[Batch, Tensor, Tensor], composition: Composition, head: Head) -> Tensor:
-        rows, places, answers = batch
-        ids, mask, positions = rows.ids, rows.mask, _positions(rows.mask)
-        if rows.packing:
-            ids, mask, positions = map(rows.packing.pack, (ids, mask, positions))
+    def logits(self, batch: Batch, composition: Composition, head: Head) -> Tensor:
+        assert isinstance(batch, JoinedBatch)
+        ids, mask, positions = batch.ids, batch.mask, _positions(batch.mask)
+        if batch.packing:
+            ids, mask, positions = map(batch.packing.pack, (ids, mask, positions))
         current = self.new_pass(
             composition,
-            packed=rows if rows.packing else None,
-            pick=lambda hidden: hidden.flatten(0, 1).index_select(0, places)[None],
+            packed=batch if batch.packing else None,
+            pick=lambda hidden: hidden.flatten(0, 1).index_select(0, batch.places)[None],
         )
-        logits = self._run(current, ids, mask, positions, use_cache=False).logits[0]
-        return F.cross_entropy(logits.float(), answers)
+        return self._run(current, ids, mask, positions, use_cache=False).logits[0].float()
 
     def start(self, ids: Tensor, mask: Tensor, composition: Composition) -> CachedRows:
         """Moves the padding to the left, because a sliding window needs each answer next to its prompt."""
@@ -143,13 +154,13 @@ class WrappedDecoder(LanguageModel):
 
 
 class WrappedSeq2Seq(LanguageModel):
-    def loss(self, batch: Batch, composition: Composition, head: Head) -> Tensor:
+    def logits(self, batch: Batch, composition: Composition, head: Head) -> Tensor:
         ids = F.pad(
             batch.targets[:, :-1].clamp(min=0), (1, 0), value=self.source.config.decoder_start_token_id
         )
         encoded = self.encode(batch.ids, batch.mask, composition)
         logits = self._run(self.new_pass(composition), ids, encoded, batch.mask, use_cache=False).logits
-        return F.cross_entropy(logits.flatten(0, 1).float(), batch.targets.flatten(), ignore_index=IGNORED)
+        return logits.flatten(0, 1).float()
 
     def start(self, ids: Tensor, mask: Tensor, composition: Composition) -> CachedRows:
         first = ids.new_full((len(ids), 1), self.source.config.decoder_start_token_id)

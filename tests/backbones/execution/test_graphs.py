@@ -8,7 +8,6 @@ import pytest
 import torch
 
 from mocl_dist.backbones.base import Readout
-from mocl_dist.backbones.execution.devices import RECORDERS
 from mocl_dist.backbones.execution.graphs import GraphError, Graphs
 from mocl_dist.backbones.networks import batching
 from mocl_dist.backbones.networks.attention import SelfAttention
@@ -16,27 +15,13 @@ from mocl_dist.data.tokens import Tokens
 from tests.backbones.cases import (
     Case,
     EveryProjection,
+    Recorder,
     assert_identical,
     assert_same,
     backbone_of,
+    graphed,
     random_rows,
 )
-
-
-class Recorder:
-    budget_used = 0.0
-
-    def __init__(self):
-        self.inputs, self.outputs, self.warm_ups = [], [], 0
-
-    def warm_up(self, step, inputs):
-        self.warm_ups += 1
-        return step(*inputs)
-
-    def capture(self, step, inputs):
-        self.inputs.append(inputs)
-        self.outputs.append(step(*inputs))
-        return lambda: step(*inputs)
 
 
 class RoomForFour(Recorder):
@@ -67,13 +52,6 @@ class StaleDropout(Recorder):
 class NoGradients(Recorder):
     def capture(self, step, inputs):
         return lambda: [output * torch.nan if output.ndim else output for output in step(*inputs)]
-
-
-def graphed(model, engine="torch", setting="resident", kind=Recorder):
-    recorder = kind()
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(RECORDERS, "cpu", lambda _: recorder)
-        return backbone_of(model, engine, setting), recorder
 
 
 def seeded_steps(backbone, case):

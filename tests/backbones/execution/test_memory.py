@@ -10,7 +10,7 @@ import torch
 from mocl_dist.backbones.execution.usage import GIB, allowed_fraction
 from mocl_dist.backbones.networks.batching import sorted_batches
 from mocl_dist.errors import WorkError
-from tests.backbones.cases import Case, assert_identical, assert_same, backbone_of
+from tests.backbones.cases import Case, assert_identical, assert_same, backbone_of, graphed, step_down_to
 
 SETTINGS = [
     ("torch", "recompute"),
@@ -26,20 +26,6 @@ def quick_collections():
     gc.freeze()
     yield
     gc.unfreeze()
-
-
-def run_out_of_memory(backbone, until, backward=False):
-    """In the middle of each pass, on every rung above `until`."""
-
-    def fail(*_):
-        if backbone.memory_setting != until:
-            raise torch.OutOfMemoryError("CUDA out of memory")
-
-    def fail_on_the_way_back(_, __, output):
-        output.register_hook(fail)
-
-    layer = backbone.network.encoder[-1]
-    layer.register_forward_hook(fail_on_the_way_back if backward else fail)
 
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
@@ -67,29 +53,43 @@ def test_every_setting_gives_the_plain_results_with_the_same_dropout(tiny, name,
 @pytest.mark.parametrize(("engine", "setting"), [("torch", "recompute"), ("deepspeed", "offload")])
 def test_training_steps_down_and_retries_with_the_same_dropout(tiny, engine, setting, backward, caplog):
     plain, short = backbone_of(tiny("t5", 0.1)), backbone_of(tiny("t5", 0.1), engine)
-    run_out_of_memory(short, setting, backward)
     case, results = Case.of(plain), []
-    for backbone in (plain, short):
-        torch.manual_seed(0)
-        with caplog.at_level(logging.WARNING):
+    with step_down_to(short, setting, backward), caplog.at_level(logging.WARNING):
+        for backbone in (plain, short):
+            torch.manual_seed(0)
             results.append(case.train(backbone) + case.train(backbone))
     assert_same(*results, tolerance=1e-5)
-    assert short.memory_setting == setting
     assert f"stepping down to {setting}" in caplog.text
 
 
 def test_scoring_steps_down_one_rung_at_a_time(tiny):
     plain, short = backbone_of(tiny("t5")), backbone_of(tiny("t5"))
-    run_out_of_memory(short, "small_batches")
     case = Case.of(plain)
-    assert_identical(case.choose(short).confidence, case.choose(plain).confidence)
-    assert short.memory_setting == "small_batches"
+    with step_down_to(short, "small_batches"):
+        assert_identical(case.choose(short).confidence, case.choose(plain).confidence)
+
+
+@pytest.mark.parametrize(("name", "kind"), [("t5", "prefix"), ("t5", "lora"), ("bert", "lora")])
+@pytest.mark.parametrize(("room", "setting"), [(8, "split_1024"), (1, "single_rows")])
+def test_a_batch_that_does_not_fit_is_split_and_gives_the_whole_gradient(tiny, name, kind, room, setting):
+    """The answers differ in length, each row has its own mixing weights, and the last part is smaller."""
+    plain, (short, _) = backbone_of(tiny(name)), graphed(tiny(name))
+    case, logits = Case.of(plain, kind, lengths=(100, *range(1, 11))), short.network.logits
+
+    def limited(batch, *arguments):
+        if len(batch.ids) > room:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return logits(batch, *arguments)
+
+    short.network.logits = limited
+    assert_same(case.train(short), case.train(plain))
+    assert short.memory_setting == setting
 
 
 def test_the_last_rung_says_what_to_change(tiny):
     backbone = backbone_of(tiny("t5"))
-    run_out_of_memory(backbone, "offload")
-    with pytest.raises(WorkError, match=r"setting recompute; set engine: deepspeed.*params\.batch_size"):
+    advice = r"setting single_rows; set engine: deepspeed.* lower backbone\.max_length"
+    with pytest.raises(WorkError, match=advice), step_down_to(backbone, "offload"):
         Case.of(backbone).train(backbone)
 
 

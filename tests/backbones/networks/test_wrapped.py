@@ -113,6 +113,24 @@ def test_feed_forward_blocks_that_lora_does_not_fit_are_refused(model_of, name, 
     assert Case.of(backbone, "lora").choose(backbone).confidence.isfinite().all()
 
 
+@pytest.mark.parametrize("name", ALL)
+def test_logits_activations_and_word_embeddings_match_transformers(model_of, loaded, name):
+    backbone, oracle = loaded(name), WrappedOracle(model_of(name))
+    case, composition = Case.of(backbone, lengths=(5, 1, 3)), EveryProjection.of(backbone)
+    squares = []  # of the outputs of every adapted layer, for one row at a time and so without padding
+    for layer in oracle.add_lora(composition.pairs).model.modules():
+        if hasattr(layer, "lora_A"):
+            layer.register_forward_hook(lambda _, __, output: squares.append(output.square().sum()))
+    theirs = oracle.loss(case.rows, case.targets, None, case.readout)
+    arguments = case.tokens, case.targets, composition, case.readout
+    ours = torch.nn.functional.cross_entropy(backbone.logits(*arguments), case.answers(backbone))
+    assert_same(*([loss, *torch.autograd.grad(loss, composition.pairs[2])] for loss in (ours, theirs)), 1e-3)
+    outputs = backbone.activations(*arguments, lambda _, __, inputs, outputs: outputs)
+    assert_same([sum(each.square().sum() for each in outputs.values())], [sum(squares)])
+    words = oracle.model.get_input_embeddings()
+    assert_same(backbone.embed_words(case.tokens), [words(torch.tensor(row)).mean(0) for row in case.rows])
+
+
 @pytest.mark.parametrize("name", ["gpt2", "phi3", "bloom", "deberta", "modernbert"])
 def test_a_fused_layers_values_are_told_from_its_queries_and_keys(loaded, name):
     """A token that is alone attends to itself, whatever its query and key."""
@@ -229,6 +247,17 @@ def test_every_engine_and_memory_setting_gives_the_plain_results(model_of, name,
         results.append([*case.train(backbone), case.choose(backbone).confidence, backbone.embed(case.tokens)])
         assert backbone.memory_setting == setting
         assert_same(results[-1], results[0], 1e-2 if precision == "bf16" else 1e-5)
+
+
+@pytest.mark.parametrize("name", ["llama", "bart", "mpnet"])
+def test_logits_of_a_split_and_offloaded_batch_give_the_plain_gradients(model_of, loaded, name):
+    lean = backbone_of(model_of(name), "deepspeed", "offload_single_rows")
+    case = case_of(name, lean, lengths=(5, 1, 3))
+    logits = lean.logits(case.tokens, case.targets, case.composition, case.readout)
+    through_logits = case.with_gradients(torch.nn.functional.cross_entropy(logits, case.answers(lean)))
+    for results in (through_logits, case.train(lean)):
+        assert_same(results, case.train(loaded(name)))
+    assert_same([lean.embed_words(case.tokens)], [loaded(name).embed_words(case.tokens)])
 
 
 @pytest.mark.parametrize("name", ["llama", "mpnet"])
