@@ -1,22 +1,12 @@
 """InfLoRA: interference-free low-rank adaptation."""
 
-from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass, field
-
 import torch
 from torch import Tensor
 
 from mocl_dist.baselines.inc_lora import IncLora
-from mocl_dist.plugin import (
-    Composition,
-    Parameters,
-    Task,
-    TaskWeights,
-    lora_factors,
-    parameter,
-    register,
-)
+from mocl_dist.plugin import Parameters, Task, TaskWeights, lora_factors, parameter, register
+
+ROWS_AT_ONCE = 8
 
 
 @register("inflora")
@@ -39,54 +29,38 @@ class InfLora(IncLora):
 
     def begin_task(self, task: Task, weights: TaskWeights) -> None:
         factors, self.added = lora_factors(weights.module), {}
-        for (projection, attention), moments in input_moments(task, weights).items():
-            name, down = f"{projection}.{attention}", factors[projection][0][attention]
-            basis = torch.cat([moments[:, :0], *(stage.state[name].cpu() for stage in task.history)], 1)
-            residual = moments - basis @ (basis.T @ moments)
-            directions, singular, _ = torch.linalg.svd(residual)
-            # as many as the basis M leaves room for
-            directions = directions[:, : len(basis) - basis.shape[1]]
-            # Orthogonalize against M, because singular vectors may point anywhere once the residual has no
-            # energy.
-            directions = torch.linalg.qr(torch.cat([basis, directions], 1)).Q[:, basis.shape[1] :]
+        for (projection, block), moments in input_moments(task, weights).items():
+            name, down = f"{projection}.{block}", factors[projection][0][block]
+            directions, needed = new_directions(moments, basis_of(task, name, moments), self.params.energy)
             down.zero_()[: directions.shape[1]] = directions.T[: len(down)].float().to(down.device) / 3**0.5
-            # The energy that is left out if the last 1, 2, ... singular vectors are not added.
-            missing = singular.square().flip(0).cumsum(0)
-            needed = int((missing > (1 - self.params.energy) * moments.square().sum() * (1 + 1e-12)).sum())
             self.added[name] = directions[:, :needed].float()
 
     def end_task(self, task: Task, weights: TaskWeights) -> None:
         weights.state = self.added
 
 
-@dataclass(frozen=True)
-class Observed(Composition):
-    inner: Composition = field(default_factory=Composition)
-    observe: Callable[[int, str, Tensor], None] = print
-
-    def update(self, attention: int, projection: str, inputs: Tensor) -> Tensor | None:
-        self.observe(attention, projection, inputs)
-        return self.inner.update(attention, projection, inputs)
+def basis_of(task: Task, name: str, inputs: Tensor) -> Tensor:
+    """M, the columns that the earlier stages added for a layer, in double precision on the CPU."""
+    empty = torch.empty(inputs.shape[1], 0, dtype=torch.double)
+    return torch.cat([empty, *(stage.state[name].cpu() for stage in task.history)], 1)
 
 
-@torch.no_grad()
+def new_directions(moments: Tensor, basis: Tensor, energy: float) -> tuple[Tensor, int]:
+    """The directions of C outside M, strongest first, and how many of them M needs to hold `energy` of C."""
+    directions, singular, _ = torch.linalg.svd(moments - basis @ (basis.T @ moments))
+    directions = directions[:, : len(basis) - basis.shape[1]]  # as many as M leaves room for
+    # Orthogonalize against M, because singular vectors may point anywhere once the residual has no energy.
+    directions = torch.linalg.qr(torch.cat([basis, directions], 1)).Q[:, basis.shape[1] :]
+    # The energy that is left out if the last 1, 2, ... singular vectors are not added.
+    missing = singular.square().flip(0).cumsum(0)
+    return directions, int((missing > (1 - energy) * moments.square().sum() * (1 + 1e-12)).sum())
+
+
 def input_moments(task: Task, weights: TaskWeights) -> dict[tuple[str, int], Tensor]:
-    """C, the mean of x xᵀ over each adapted layer's input tokens, in double precision on the CPU."""
-    adapted, tokens = lora_factors(weights.module).keys(), Counter[tuple[str, int]]()
+    """C, the sum of x xᵀ over each adapted layer's input tokens, in double precision on the CPU."""
     sums: dict[tuple[str, int], Tensor] = {}
-
-    def observe(attention: int, projection: str, inputs: Tensor) -> None:
-        if projection in adapted:
-            layer, rows = (projection, attention), inputs.flatten(0, 1).float()
-            sums[layer] = rows.T @ rows + sums.get(layer, 0)
-            tokens[layer] += len(rows)
-
-    for number in range(len(task.train)):  # one row at a time, so that there is no padding
-        row = task.train.take([number])
-        task.loss(
-            weights,
-            row,
-            dropout=False,
-            composition=Observed(inner=task.compose(weights, row), observe=observe),
-        )
-    return {layer: total.cpu().double() / tokens[layer] for layer, total in sums.items()}
+    for numbers in torch.arange(len(task.train)).split(ROWS_AT_ONCE):
+        rows = task.train.take(numbers.tolist())
+        for layer, inputs in task.activations(weights, rows, lambda _, __, inputs, ___: inputs).items():
+            sums[layer] = inputs.T @ inputs + sums.get(layer, 0)
+    return {layer: total.cpu().double() for layer, total in sums.items()}

@@ -20,7 +20,10 @@ if TYPE_CHECKING:
     from mocl_dist.modules.base import ModuleKind
 
 _METHODS = ("mocl", "per_task", "sequential", "progprompt", "epi", "no_module")
-_BASELINES = ("inc_lora", "olora", "inflora", "ewc", "replay", "multitask")
+_BASELINES = (
+    *("inc_lora", "olora", "inflora", "ewc", "replay", "multitask"),
+    *("lwf", "nlora", "migu", "gainlora"),
+)
 _METRICS = ("accuracy", "weighted_f1", "macro_f1", "rouge_l", "exact_match", "edit_similarity", "sari")
 BUILT_IN: dict[Role, dict[str, str]] = {  # {name: the module that holds it}
     "method": {name: f"learning.methods.{name}" for name in _METHODS}

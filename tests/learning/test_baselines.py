@@ -11,9 +11,10 @@ from transformers import AutoModel, T5ForConditionalGeneration
 
 import mocl_dist.baselines
 from mocl_dist.learning.trainer import Trainer
+from tests.backbones.cases import assert_same
 from tests.support.inline import Inline, StopsAt
 
-BASELINES = ["inc_lora", "olora", "inflora", "ewc", "replay", "multitask"]
+BASELINES = ["inc_lora", "olora", "inflora", "ewc", "replay", "multitask", "lwf", "nlora", "migu", "gainlora"]
 LORA = ["params={module: lora, rank: 2, alpha: 4, lr: 0.02, epochs: 2}", "data.train_per_class=4"]
 
 
@@ -37,9 +38,10 @@ class Oracle:
             for endings in [(".q", ".query"), (".v", ".value")]
         ]
 
-    def log_likelihood(self, modules, head, row):
-        """Of one row, with h = Wx + s Σ B A x."""
+    def output(self, modules, row, gates=None):
+        """Of one row, with h = Wx + s Σ g B A x: its answer's logits, or an encoder's pooled states."""
         weights = {}
+        gates = [1] * len(modules) if gates is None else gates
         for projection, names in zip(("query", "value"), self.layers, strict=True):
             for attention, name in enumerate(names):
                 pairs = [
@@ -47,17 +49,21 @@ class Oracle:
                     for each in modules
                 ]
                 weights[f"{name}.weight"] = self.model.get_submodule(name).weight + 2 * sum(
-                    b @ a for b, a in pairs
+                    gate * b @ a for gate, (b, a) in zip(gates, pairs, strict=True)
                 )
-        ids, label = (
-            torch.from_numpy(row.inputs.tokens.padded(row.inputs.tokens.lengths[0], 0)[0]),
-            row.labels[0],
-        )
+        ids = torch.from_numpy(row.inputs.tokens.padded(row.inputs.tokens.lengths[0], 0)[0])
         if self.t5:
-            answer = torch.tensor([row.task.label_tokens[label]])
-            return -answer.numel() * functional_call(self.model, weights, ids, {"labels": answer}).loss
-        pooled = functional_call(self.model, weights, ids).last_hidden_state[0].mean(0)
-        return (head["weight"] @ pooled + head["bias"]).log_softmax(0)[label]
+            answer = torch.tensor([row.task.label_tokens[row.labels[0]]])
+            return functional_call(self.model, weights, ids, {"labels": answer}).logits[0]
+        return functional_call(self.model, weights, ids).last_hidden_state.mean(1)
+
+    def logits(self, modules, head, row, gates=None):
+        output = self.output(modules, row, gates)
+        return output if self.t5 else output @ head["weight"].T + head["bias"]
+
+    def log_likelihood(self, modules, head, row, gates=None):
+        answer = list(row.task.label_tokens[row.labels[0]]) if self.t5 else [row.labels[0]]
+        return self.logits(modules, head, row, gates).log_softmax(1)[range(len(answer)), answer].sum()
 
 
 def rows_of(examples):
@@ -78,7 +84,7 @@ def test_they_use_only_what_a_plugin_may():
         imported = {node.module for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)}
         assert {each for each in imported if each.startswith("mocl_dist")} <= {
             "mocl_dist.plugin",
-            "mocl_dist.baselines.inc_lora",
+            *(f"mocl_dist.baselines.{base}" for base in BASELINES),
         }
 
 
@@ -176,6 +182,119 @@ def test_olora_and_inflora_constrain_the_feed_forward_pairs_too(sweep_file):
             np.testing.assert_allclose(down @ basis, 0, atol=1e-4)
 
 
+def trainer_of(inline, method, monkeypatch):
+    """At the third task, without dropout, and with a module that has moved from its start."""
+    trainer = Trainer(inline.task(method, 2))
+    monkeypatch.setattr(
+        inline.runner.backbone, "_set_dropout", lambda _: inline.runner.backbone.network.eval()
+    )
+    draws = torch.Generator().manual_seed(0)
+    for tensor in trainer.weights.module.values():
+        tensor.data += 0.1 * torch.randn(tensor.shape, generator=draws)
+    return trainer.task, trainer.weights, trainer.task.train.take([0, 1, 2])
+
+
+def with_gradients(loss, weights):
+    return [loss, *torch.autograd.grad(loss, [*weights.module.values(), *weights.head.values()])]
+
+
+def test_lwfs_loss_and_gradients_follow_its_formula(sweep_file, monkeypatch):
+    inline = lora_sweep(sweep_file, "params.tasks.moods={lwf_strength: 0.7, lwf_temperature: 3}")
+    (task, weights, batch), oracle = trainer_of(inline, "lwf", monkeypatch), Oracle(inline)
+    total = 0
+    for row in rows_of(batch):
+        total = total - oracle.log_likelihood([weights.module], weights.head, row)
+        for head in [None] if oracle.t5 else [stage.head for stage in task.history]:
+            p, q = (
+                (oracle.logits([each.module], head, row) / 3).softmax(1)
+                for each in (task.history[-1], weights)
+            )
+            total = total + 0.7 * 3**2 * (p * (p / q).log()).sum()
+    expected = with_gradients(total / batch.target_lengths.sum(), weights)
+    assert_same(with_gradients(task.method.loss(task, weights, batch), weights), expected, 1e-3)
+
+
+def test_nloras_loss_and_gradients_follow_its_formula(sweep_file, monkeypatch):
+    inline = lora_sweep(sweep_file, "params.tasks.moods.nlora_strength=0.01")
+    task, weights, batch = trainer_of(inline, "nlora", monkeypatch)
+    monkeypatch.setattr("mocl_dist.baselines.nlora.ENTRIES_AT_ONCE", 1)
+    size = sum(
+        torch.linalg.vector_norm(up.T @ down, 1)
+        for name in ("query", "value")
+        for down, up in zip(weights.module[f"down.{name}"], weights.module[f"up.{name}"], strict=True)
+    )
+    expected = with_gradients(task.loss(weights, batch) + 0.01 * size, weights)
+    assert_same(with_gradients(task.method.loss(task, weights, batch), weights), expected)
+
+
+def test_migu_keeps_the_gradients_of_the_rows_above_the_quantile(lora, monkeypatch):
+    (task, weights, batch), oracle = trainer_of(lora, "migu", monkeypatch), Oracle(lora)
+    seen = {name: [] for names in oracle.layers for name in names}
+    for name, calls in seen.items():
+        oracle.model.get_submodule(name).register_forward_hook(
+            lambda _, inputs, output, calls=calls: calls.append((inputs[0][0], output[0]))
+        )
+    for row in rows_of(batch):
+        oracle.output([each.module for each in (*task.history, weights)], row)
+    task.method.loss(task, weights, batch).backward()
+    whole = {name: tensor.grad.clone() for name, tensor in weights.module.items()}
+    task.method.before_step(task, weights)
+    for projection, names in zip(("query", "value"), oracle.layers, strict=True):
+        down, up = f"down.{projection}", f"up.{projection}"
+        for block, name in enumerate(names):
+            x, h = map(torch.cat, zip(*seen[name], strict=True))
+            of_a, of_b = (x @ weights.module[down][block].T).abs().sum(0), h.abs().sum(0)
+            kept_of_a, kept_of_b = (each > each.quantile(0.7) for each in (of_a, of_b))
+            assert torch.equal(weights.module[down].grad[block], whole[down][block] * kept_of_a[:, None])
+            assert torch.equal(weights.module[up].grad[block], whole[up][block] * kept_of_b)
+            assert weights.module[up].grad[block].any()
+
+
+def gate_of(stage, oracle, examples):
+    """p_0, p_1, p_2 and g of each row."""
+    table = oracle.model.get_input_embeddings().weight.detach().double().numpy()
+    first, second, (key,) = (
+        stage.extra[f"gate.{name}"].detach().numpy() for name in ("first", "second", "key")
+    )
+    p = [np.array([table[tokens].mean(0) for tokens in examples.inputs.tokens])]
+    for matrix in (first, second):
+        p.append(p[-1] @ matrix.T / (1 + np.exp(-p[-1] @ matrix.T)))
+    cosines = p[2] @ key / np.linalg.norm(p[2], axis=1) / np.linalg.norm(key)
+    return *p, np.abs(2 / (1 + np.exp(-4 * cosines)) - 1)
+
+
+def test_gainlora_weighs_each_pair_by_its_gate(lora):
+    task, stages, oracle = lora.task("gainlora", 2), lora.task_weights("gainlora"), Oracle(lora)
+    batch = task.train.take([0, 1, 2])
+    gates = np.stack([gate_of(stage, oracle, batch)[-1] for stage in stages], 1).tolist()
+    modules = [stage.module for stage in stages]
+    expected = [
+        oracle.logits(modules, stages[2].head, *pair) for pair in zip(rows_of(batch), gates, strict=True)
+    ]
+    assert_same([task.logits(stages[2], batch, dropout=False)], [torch.cat(expected)])
+
+
+def test_gainloras_gate_starts_and_stays_clear_of_the_earlier_tasks(lora):
+    (old, new, _), oracle = lora.task_weights("gainlora"), Oracle(lora)
+    old_rows, task = lora.task("gainlora", 0).train, lora.task("gainlora", 1)
+    start = Trainer(task).weights
+    for name, inputs in zip(
+        ("gate.first", "gate.second", "gate.key"), gate_of(old, oracle, old_rows), strict=False
+    ):
+        u, s, _ = np.linalg.svd(inputs.T @ inputs)
+        basis = u[:, : 1 + np.argmax(np.cumsum(s**2) >= 0.995 * (s**2).sum())]
+        np.testing.assert_allclose(old.state[name] @ old.state[name].T, basis @ basis.T, atol=1e-4)
+        change = (new.extra[name] - start.extra[name].detach()).numpy()
+        assert np.linalg.norm(change @ basis) < 1e-3 * np.linalg.norm(change)
+        assert name == "gate.key" or torch.equal(start.extra[name], old.extra[name])
+    p = gate_of(start, oracle, task.train)[2]
+    top = np.linalg.svd((np.eye(len(basis)) - basis @ basis.T) @ p.T @ p)[0][:, 0]
+    key = start.extra["gate.key"].detach().numpy()[0]
+    np.testing.assert_allclose([abs(key @ top), np.linalg.norm(key)], (len(key) / 3) ** 0.5, rtol=1e-3)
+    on_old, on_new = (gate_of(new, oracle, rows)[-1].mean() for rows in (old_rows, task.train))
+    assert on_old < on_new / 2
+
+
 def test_replay_keeps_a_fixed_share_with_every_class(sweep_file):
     def kept(share, index):
         task = lora_sweep(sweep_file, f"params.replay_share={share}").task("replay", index)
@@ -219,6 +338,8 @@ def test_old_data_keeps_old_tasks(sweep_file, method):
         ("olora", "orthogonality", "inc_lora"),
         ("ewc", "ewc_strength", "sequential"),
         ("replay", "replay_share", "sequential"),
+        ("nlora", "nlora_strength", "inc_lora"),
+        ("migu", "migu_threshold", "inc_lora"),
     ],
 )
 def test_at_zero_strength_it_is_the_method_under_it(lora, sweep_file, method, strength, under):
