@@ -260,7 +260,8 @@ class FrozenBackbone:
         replay = replay and layout.is_transparent and kind not in self._reading_globals
         if replay and self._graphs and self._ladder[0].graphs:
             doing = (work, torch.is_grad_enabled())
-            results = self._run(self._graphs.run, (kind, doing), (layout, doing), step, inputs)
+            family = (kind, *(tensor.shape[1:] for tensor in Layout.flatten(composition)[1]))
+            results = self._run(self._graphs.run, (kind, doing), (layout, doing), step, inputs, family)
             if hidden:
                 self._reading_globals.add(kind)
         else:

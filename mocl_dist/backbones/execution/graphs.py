@@ -53,12 +53,12 @@ class Graphs:
         self._families.clear()
 
     def run(
-        self, kind: Hashable, name: Hashable, step: Step, tensors: Sequence[Tensor]
+        self, kind: Hashable, name: Hashable, step: Step, tensors: Sequence[Tensor], family: Hashable = None
     ) -> tuple[Tensor, ...]:
         """Runs `step(*tensors)` as a graph, which is captured on first use.
 
         Steps of one name must do the same work on tensors of the same shapes. Each kind of step is compared
-        with its plain run at least once.
+        with its plain run at least once. The steps of one stage share a `family`; see `_make_room`.
         """
         if self.check:
             return step(*tensors)
@@ -67,7 +67,7 @@ class Graphs:
         if key not in self._graphs:
             if kind not in self._checked:
                 self.clear()
-            self._make_room((name, tuple(x.shape[1:] for x in tensors if x.is_floating_point())))
+            self._make_room(family)
             try:
                 self._graphs[key] = inputs, self._capture(step, inputs)
                 self._checked.add(kind)
@@ -82,7 +82,7 @@ class Graphs:
     def _make_room(self, family: Hashable) -> None:
         """Keeps the graphs within their budget, at the cost of earlier families first.
 
-        A family is the graphs for one number and size of modules, which differ only in their batch's shape.
+        A family is the graphs for one number and size of modules, whatever their batch's shape and work.
         """
         used = self._recorder.budget_used
         if used >= 1 and self._families == {family}:

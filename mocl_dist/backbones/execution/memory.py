@@ -18,13 +18,14 @@ class MemorySetting:
     offload: bool = False
 
 
-# Splitting comes early because it adds no work and keeps the graphs, as long as a part still fills the GPU.
+# Splitting adds no work, so it comes before recomputing. It needs no graphs: a part that nearly fills the
+# device's memory keeps it busy.
 LADDER = (
     MemorySetting("resident", 32768, graphs=True),
     MemorySetting("small_batches", 8192, graphs=True),
-    *(MemorySetting(f"split_{tokens}", 8192, tokens, graphs=True) for tokens in (8192, 4096, 2048, 1024)),
-    MemorySetting("no_graphs", 8192, 1024),
-    MemorySetting("recompute", 4096, 1024, recompute=True),
+    MemorySetting("no_graphs", 8192),
+    *(MemorySetting(f"split_{tokens}", min(tokens, 8192), tokens) for tokens in (16384, 8192, 4096, 2048)),
+    MemorySetting("recompute", 2048, 2048, recompute=True),
     MemorySetting("single_rows", 1024, 1, recompute=True),
     # Each pass fetches all the weights, so offloading starts with large parts again.
     MemorySetting("offload", 4096, 4096, recompute=True, offload=True),

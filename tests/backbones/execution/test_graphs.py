@@ -148,7 +148,7 @@ def test_graphs_keep_to_their_budget_at_the_cost_of_earlier_modules(steps, captu
     cache = Graphs(recorder, torch.default_generator)
     for family, rows in steps.split():
         module, batch = torch.ones(1, " ab".index(family)), torch.ones(int(rows), dtype=torch.long)
-        (result,) = cache.run("kind", "product", lambda x, y: (x.sum() * y.sum(),), [module, batch])
+        (result,) = cache.run("kind", "product", lambda x, y: (x.sum() * y.sum(),), [module, batch], family)
         assert result == module.numel() * int(rows) and len(recorder.living) <= 4
     assert [f"{' ab'[x.numel()]}{len(y)}" for x, y in recorder.inputs] == captured.split()
 

@@ -70,11 +70,11 @@ def test_scoring_steps_down_one_rung_at_a_time(tiny):
 
 
 @pytest.mark.parametrize(("name", "kind"), [("t5", "prefix"), ("t5", "lora"), ("bert", "lora")])
-@pytest.mark.parametrize(("room", "setting"), [(8, "split_1024"), (1, "single_rows")])
+@pytest.mark.parametrize(("room", "setting"), [(8, "split_2048"), (1, "single_rows")])
 def test_a_batch_that_does_not_fit_is_split_and_gives_the_whole_gradient(tiny, name, kind, room, setting):
     """The answers differ in length, each row has its own mixing weights, and the last part is smaller."""
     plain, (short, _) = backbone_of(tiny(name)), graphed(tiny(name))
-    case, logits = Case.of(plain, kind, lengths=(100, *range(1, 11))), short.network.logits
+    case, logits = Case.of(plain, kind, lengths=(200, *range(1, 11))), short.network.logits
 
     def limited(batch, *arguments):
         if len(batch.ids) > room:

@@ -77,9 +77,9 @@ def test_the_device_holds_the_cpus_weights_and_buffers(simulated, tmp_path, name
 def whole_runs(device, patch, folder, model, kind):
     run, score, calls, events = Graphs.run, FrozenBackbone._score, count(), []
 
-    def replayed_and_plain(graphs, kind, name, step, tensors):
+    def replayed_and_plain(graphs, kind, name, step, tensors, family):
         before = torch.get_rng_state()
-        outputs = run(graphs, kind, name, step, tensors)
+        outputs = run(graphs, kind, name, step, tensors, family)
         if next(calls) % 3 == 2:  # a plain step is slow here
             after = torch.get_rng_state()
             torch.set_rng_state(before)
