@@ -92,6 +92,10 @@ class PromptTokenizer:
             parts.append(Tokens.of(rows))
         return Prompts(Tokens.join(parts), cuts, is_plain)
 
+    def whole_prompt(self, text: str) -> str:
+        """A rendered row in its chat format or with its cue, as it is tokenized when nothing is truncated."""
+        return self._framed(text, [], "").text
+
     def answers(self, texts: Sequence[str]) -> list[list[int]]:
         """Tokenizes answers without the end token. For a decoder, they are tokenized after the prompt."""
         if self._family == "seq2seq":  # BART's answers open with a token of their own

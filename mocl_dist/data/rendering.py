@@ -62,6 +62,11 @@ class Rendering:
         """What the template puts after the last field."""
         return self._parts.texts[-1]
 
+    @property
+    def keeps_endings(self) -> bool:
+        """Whether the template is a single field. It passes on prompts, whose last line breaks matter."""
+        return self.template is not None and self.fixed_texts == ("", "")
+
     def render(self, table: pa.Table | pa.RecordBatch) -> pa.Array:
         """One string for each row; it is empty when all of the row's fields are."""
         return self.layout(table)["text"]
@@ -94,11 +99,8 @@ class Rendering:
         return pa.record_batch({"text": text, "spans": spans, "ending": self._endings(table)})
 
     def _endings(self, table: pa.Table | pa.RecordBatch) -> pa.Array:
-        """Each row's trailing line breaks, which are kept only if the template is a single field.
-
-        Such a template passes on finished prompts, in which the final line breaks matter.
-        """
-        if self.template is None or self.fixed_texts != ("", ""):
+        """Each row's trailing line breaks, if they are kept."""
+        if not self.keeps_endings:
             return pa.repeat(pa.scalar("", TEXT), len(table))
         prompts = _unix_lines(text_column(table, self.fields[self.shown[0]]))
         return pc.struct_field(pc.extract_regex(prompts, _LAST_LINE_BREAKS), 0).fill_null("")

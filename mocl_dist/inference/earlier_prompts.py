@@ -44,6 +44,15 @@ def tokenize_as_trained(
     return Tokens.of(list(map(earlier.cutting_fields, texts, field_spans(rows))))
 
 
+def prompt_as_trained(text: str, rendering: Rendering, tokenizer: Any, max_length: int, family: str) -> str:
+    """The text that the tokenizer was given for a rendered row that needed no truncation."""
+    if rendering.rule == PROMPT_RULE:
+        return PromptTokenizer(rendering, tokenizer, max_length, family).whole_prompt(text)
+    if rendering.rule == CUTS_THE_TEXT:
+        return text
+    return _EarlierTokenizer(rendering, tokenizer, max_length, family).framed(text, [])[0]
+
+
 class _EarlierTokenizer:
     def __init__(self, rendering: Rendering, tokenizer: Any, max_length: int, family: str) -> None:
         self._tokenizer, self._max_length, self._continues = tokenizer, max_length, family == "decoder"
@@ -65,7 +74,7 @@ class _EarlierTokenizer:
         return rows
 
     def cutting_fields(self, text: str, spans: list[Span]) -> list[int]:
-        prompt, edges = self._framed(text, spans)
+        prompt, edges = self.framed(text, spans)
         (ids,) = self._encode([prompt])
         if (excess := len(ids) - self._max_length) <= 0:
             return ids
@@ -80,7 +89,7 @@ class _EarlierTokenizer:
             raise InputError(f"the model's max_length of {self._max_length} leaves no room for a row's text")
         return np.delete(ids, np.argsort(depth, kind="stable")[-excess:]).tolist()
 
-    def _framed(self, text: str, spans: list[Span]) -> tuple[str, list[int]]:
+    def framed(self, text: str, spans: list[Span]) -> tuple[str, list[int]]:
         """Returns the whole prompt, and where each field starts and ends in it."""
         prompt, edges, done = self._before, [], 0
         for start, end in spans:

@@ -8,7 +8,7 @@ import os
 import re
 import secrets
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -75,20 +75,23 @@ def require_vacant(folder: Path) -> None:
 
 
 def write_export(folder: Path, export: Export, weights: Sequence[bytes]) -> None:
-    """Writes an export atomically: the folder appears whole, or not at all."""
+    fields = export.model_dump(mode="json", by_alias=True)
+    for task, data in zip(fields["tasks"], weights, strict=True):
+        task["checksum"] = checksum(data)
+    text = json.dumps(fields | {"digest": digest(fields)}, indent=1, ensure_ascii=False)
+    files = {task_file(index): data for index, data in enumerate(weights)}
+    write_folder(folder, files | {DESCRIPTION: text.encode(), "README.md": _model_card(export).encode()})
+
+
+def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Writes a new folder atomically: it appears whole, or not at all."""
     require_vacant(folder)
     folder = folder.resolve()
     draft = folder.with_name(f".{folder.name}.{secrets.token_hex(4)}")
     try:
         draft.mkdir(parents=True)
-        for index, data in enumerate(weights):
-            (draft / task_file(index)).write_bytes(data)
-        fields = export.model_dump(mode="json", by_alias=True)
-        for task, data in zip(fields["tasks"], weights, strict=True):
-            task["checksum"] = checksum(data)
-        text = json.dumps(fields | {"digest": digest(fields)}, indent=1, ensure_ascii=False)
-        (draft / DESCRIPTION).write_text(text, "utf-8")
-        (draft / "README.md").write_text(_model_card(export), "utf-8")
+        for name, data in files.items():
+            (draft / name).write_bytes(data)
         draft.replace(folder)
     except OSError as error:
         kind = StorageError if os.path.isdir(draft) else InputError  # noqa: PTH112 (never raises)
@@ -130,34 +133,40 @@ def damaged(folder: Path, problem: str) -> InputError:
     return InputError(f"{folder}: the export is damaged: {problem}; copy or export it again")
 
 
-def _model_card(export: Export) -> str:
-    def text(value: str) -> str:
-        shown = "".join(
-            each if each.isprintable() else "\N{REPLACEMENT CHARACTER}" for each in " ".join(value.split())
-        )
-        return re.sub(r"([\\`*_\[\]<>|&#~$!])", r"\\\1", shown)
+def as_markdown(value: str) -> str:
+    """Escapes a user's text, so that a model card shows it as it is, on one line."""
+    shown = "".join(
+        each if each.isprintable() else "\N{REPLACEMENT CHARACTER}" for each in " ".join(value.split())
+    )
+    return re.sub(r"([\\`*_\[\]<>|&#~$!])", r"\\\1", shown)
 
+
+def _model_card(export: Export) -> str:
     def validation(task: ExportedTask) -> str:
-        return "none" if task.validation is None else f"{task.validation:.3f} {text(task.config.task.metric)}"
+        return (
+            "none"
+            if task.validation is None
+            else f"{task.validation:.3f} {as_markdown(task.config.task.metric)}"
+        )
 
     backbone = export.backbone
     rows = [
-        f"| {text(config.task.name)} | {text(', '.join(task.rendering.fields.values()))} "
-        f"| {text(', '.join(config.task.classes)) or 'generated text'} "
-        f"| {text(config.kind)} {config.size}, lr {config.lr:.3g} "
+        f"| {as_markdown(config.task.name)} | {as_markdown(', '.join(task.rendering.fields.values()))} "
+        f"| {as_markdown(', '.join(config.task.classes)) or 'generated text'} "
+        f"| {as_markdown(config.kind)} {config.size}, lr {config.lr:.3g} "
         f"| {validation(task)} |"
         for task in export.tasks
         for config in [task.config]
     ]
     return _CARD.format(
-        method=text(export.method),
-        origin=text(export.origin),
-        model=text(backbone.model),
-        revision=text(backbone.revision or "none"),
+        method=as_markdown(export.method),
+        origin=as_markdown(export.origin),
+        model=as_markdown(backbone.model),
+        revision=as_markdown(backbone.revision or "none"),
         max_length=backbone.max_length,
-        plugins="".join(f"\nGive the plugin {text(name)} with `--plugin`." for name in export.plugins),
+        plugins="".join(f"\nGive the plugin {as_markdown(name)} with `--plugin`." for name in export.plugins),
         fitted="".join(
-            f"\nIt also holds whatever the router {text(name)} keeps of the training rows."
+            f"\nIt also holds whatever the router {as_markdown(name)} keeps of the training rows."
             for name in export.fitted_routers
         ),
         rows="\n".join(rows),

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 Projection = Literal["query", "key", "value", "output", "feed_forward"]
 _InOrder = AfterValidator(lambda chosen: [each for each in get_args(Projection) if each in chosen])
+Factors = dict[str, tuple["Tensor", "Tensor"]]  # each projection's A and Bᵀ, for all blocks
 
 
 def lora_factors(module: ModuleWeights) -> dict[str, tuple[Tensor, Tensor]]:
@@ -50,6 +51,10 @@ class LoraComposition(Composition):
     def _blocks(self) -> list[tuple[Tensor, ...]]:
         # Indexing block by block would build a gradient of the whole bank's size for each block.
         return [tensor.unbind() for tensor in self.bank]
+
+    @property
+    def factors(self) -> Factors:
+        return dict(zip(self.projections, zip(self.bank[::2], self.bank[1::2], strict=True), strict=True))
 
     @property
     def adapts_feed_forward(self) -> bool:

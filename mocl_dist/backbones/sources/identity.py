@@ -72,7 +72,7 @@ def load_tokenizer(model: ModelId) -> Any:
     """Loads the Transformers tokenizer, and checks that the model has an embedding for every token."""
     import transformers
 
-    files = _settings(model)
+    files = settings_of(model)
     # `AutoTokenizer` imports PyTorch. Where the files leave no doubt about its choice, it is not needed.
     usual = TOKENIZERS.get(files.config["model_type"])
     named = (files.tokenizer_class or usual or "").removesuffix("Fast")
@@ -137,9 +137,9 @@ def weight_bytes(model: ModelId) -> int:
 
 
 def _architecture(model: ModelId) -> Architecture:
-    return describe(_settings(model))
+    return describe(settings_of(model))
 
 
-def _settings(model: ModelId) -> ModelFiles:
+def settings_of(model: ModelId) -> ModelFiles:
     """The model's configuration and tokenizer files, which identifying or loading it usually cached."""
     return ModelFiles.at_hand(model.model, model.revision) or ModelFiles.find(model.model, model.revision)

@@ -67,6 +67,12 @@ def describe(files: ModelFiles) -> Architecture:
     )
 
 
+def without_weights(files: ModelFiles, auto_class: Any) -> Any:
+    """Builds one of Transformers' `AutoModel` classes on the `meta` device."""
+    with _quiet(), torch.device("meta"):
+        return auto_class.from_config(_configure(files)[1], trust_remote_code=False)
+
+
 def compare(files: ModelFiles, stored: Shapes) -> tuple[set[str], Misshapen]:
     """Finds the missing and the misshapen tensors, by loading the model on the `meta` device."""
     empty = {name: torch.empty(shape, device="meta") for name, shape in stored.items()}

@@ -1,6 +1,6 @@
-"""Exports one final run of a sweep, as a folder that `Learner` loads."""
+"""Exports one final run of a sweep, as a folder that `Learner` or PEFT loads."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ def export_run(
     order: int | None,
     seed: int | None,
     outs: Sequence[Folder] = (),
+    write: Callable[[Path, Export, Sequence[bytes]], None] = write_export,
 ) -> str:
     """Exports one run, and returns its description.
 
@@ -88,7 +89,7 @@ def export_run(
         fitted_routers=fitted_routers,
         tasks=tasks,
     )
-    write_export(target, export, [weights for _, weights in stages])
+    write(target, export, [weights for _, weights in stages])
     return described
 
 

@@ -1,0 +1,1 @@
+"""Writes a run as a LoRA adapter in PEFT's format. PEFT itself is not needed for that."""
