@@ -135,6 +135,8 @@ def _draw(
 
     The positions of a validation file's rows come after those of `task.train`.
     """
+    if not seeds:  # a held-out task has only test rows
+        return {}, {}, []
     classes = len(task.strata)
     if data.train_rows and data.train_rows < classes:
         raise InputError(f"data.train_rows: {classes} classes need at least {classes} rows")

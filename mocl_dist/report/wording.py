@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from mocl_dist.report.model import HINDSIGHT, NOT_COMPARABLE, TRIVIAL, Cell, Number, listed, percent, points
 from mocl_dist.results.comparisons import Ranking
-from mocl_dist.results.estimates import Estimate, Verdict, whole_mean
+from mocl_dist.results.estimates import Estimate, Verdict
 from mocl_dist.results.settling import MOST_GROWTH, MOST_SEEDS, Remedy
 from mocl_dist.results.statistics import Line, NamedSweep
 
@@ -116,13 +116,24 @@ def marked(
 
 
 def is_trivial(
-    sweep: NamedSweep, score: Estimate | None, orders: Iterable[int], task: str | None = None
+    sweep: NamedSweep,
+    score: Estimate | None,
+    orders: Iterable[int],
+    task: str | None = None,
+    task_known: bool = True,
 ) -> bool:
-    """Whether always answering each task's commonest class would do as well."""
-    groups = [[task]] if task else [sweep.orders[order] for order in orders]
-    floors = [whole_mean(sweep.manifest.tasks[each].commonest_score for each in tasks) for tasks in groups]
-    known = [floor for floor in floors if floor is not None]
-    return score is not None and known == floors and score.mean <= fmean(known) + 1e-9
+    """Whether always answering the commonest class would do as well.
+
+    With the task unknown, one answer must serve all the tasks, and it earns its score on only one of them.
+    """
+    floors = []
+    for tasks in [[task]] if task else [sweep.orders[order] for order in orders]:
+        scores = [sweep.manifest.tasks[each].commonest_score for each in tasks]
+        known = [each for each in scores if each is not None]
+        if known != scores:
+            return False
+        floors.append(fmean(known) if task_known else max(known) / len(known))
+    return score is not None and score.mean <= fmean(floors) + 1e-9
 
 
 def average(
@@ -136,7 +147,7 @@ def average(
     orders = [order] if order else list(sweep.orders)
     score = sweep.average(line, orders, metric, task)
     marks = HINDSIGHT if sweep.is_hindsight(line.config, orders) else ""
-    if metric != "routing" and is_trivial(sweep, score, orders, task):
+    if metric != "routing" and is_trivial(sweep, score, orders, task, line.task_known):
         marks += TRIVIAL
     return points(score, marks)
 

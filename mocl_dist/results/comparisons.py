@@ -66,7 +66,9 @@ class Ranking:
         entries = [
             replace(entry, score=lost)
             for entry in self.entries
-            if entry.sweep.is_scored_throughout(entry.line) and (lost := entry.sweep.forgotten(entry.line))
+            if entry.line.method in entry.sweep.manifest.trained_methods  # what learns nothing is no rival
+            and entry.sweep.is_scored_throughout(entry.line)
+            and (lost := entry.sweep.forgotten(entry.line))
         ]
         # Among equals, a line that cannot forget comes first, since a gap to it has the least error.
         entries.sort(key=lambda entry: (_mean(entry), entry.score.estimate.row_error))

@@ -20,8 +20,9 @@ from mocl_dist.runs.run import Score
 from mocl_dist.spec import load_sweep
 from mocl_dist.store import Folder
 from tests.language.sweeps import exported, write_fruits
-from tests.support.commands import ROOT, mocl, summary
+from tests.support.commands import ROOT, mocl, rows, summary
 from tests.support.inline import Inline
+from tests.support.models import tiny_model
 from tests.support.tasks import write_sweep
 
 ORDERS = [["animals", "colours", "moods"], ["animals", "moods", "colours"]]
@@ -37,7 +38,6 @@ def file(t5_folder, tmp_path_factory):
         folder,
         t5_folder,
         orders=ORDERS,
-        seeds=[0, 1],
         methods=["no_module", "sequential", "mocl", "per_task"],
         routers=["all_classes", "gaussian"],
         scoring="likelihood",
@@ -66,7 +66,8 @@ def results(file):
 def predictions(results):
     tables = load_results(results)
     final = tables["predictions"].append_column("after", pa.repeat(3, len(tables["predictions"])))
-    return pd.concat([final.to_pandas(), tables["earlier_predictions"].to_pandas()], ignore_index=True)
+    every = pd.concat([final.to_pandas(), tables["earlier_predictions"].to_pandas()], ignore_index=True)
+    return every.sort_values("row").groupby(["method", "router", "order", "after", "task"])
 
 
 @pytest.fixture(scope="module")
@@ -74,11 +75,8 @@ def report(results):
     return {block.name: block for block in labelled(read_sweeps([Folder.at(results)]))}
 
 
-def chosen(predictions, **wanted):
-    wanted = {"order": 1, "seed": 0, "after": 3, "router": "known"} | wanted
-    found = predictions[(predictions[list(wanted)] == pd.Series(wanted)).all(axis=1)]
-    assert len(found)
-    return found.sort_values("row").reset_index()
+def chosen(predictions, method, task, router="known", order=1, after=3):
+    return predictions.get_group((method, router, order, after, task)).reset_index()
 
 
 def assert_same(ours, expected):
@@ -90,10 +88,10 @@ def recomputed(predictions, line):
     """Returns a function that gives a line's score in points, from the labels and predictions alone."""
     method, _, router = line.partition(", ")
 
-    def score(order, seed, after, task):
+    def score(order, after, task):
         if line == "no_module":  # it has only final predictions
             after = 3
-        run = {"method": method, "router": router or "known", "order": order, "seed": seed}
+        run = {"method": method, "router": router or "known", "order": order}
         found = chosen(predictions, after=after, task=task, **run)
         return 100 * (found.score if task == "fruits" else found.label == found.prediction).mean()
 
@@ -101,7 +99,7 @@ def recomputed(predictions, line):
 
 
 def over_runs(figure):
-    return fmean(figure(order, seed, tasks) for order, tasks in enumerate(ORDERS, 1) for seed in (0, 1))
+    return fmean(figure(order, tasks) for order, tasks in enumerate(ORDERS, 1))
 
 
 def figures(table):
@@ -119,13 +117,13 @@ def test_no_module_answers_as_transformers_does(file, t5_folder, predictions):
     scores = [[log_likelihood(row, label) for label in task.info.label_tokens] for row in task.test.tokens]
     confidence, classes = torch.tensor(scores).softmax(-1).max(-1)
     expected = pd.DataFrame({"prediction": [task.info.classes[n] for n in classes], "confidence": confidence})
-    assert_same(chosen(predictions, method="no_module", task="colours", order=2, seed=1), expected)
+    assert_same(chosen(predictions, method="no_module", task="colours", order=2), expected)
 
 
 def test_no_module_is_scored_once_and_trains_nothing(file, tmp_path):
     out, plain = (
         tmp_path / "out",
-        ["methods=no_module", "routers=[]", "evaluate.routers=last", "search.trials=2"],
+        ["methods=no_module", "routers=[]", "evaluate.routers=last", "search.trials=2", "seeds=[0, 1]"],
     )
     tables = run_sweep(file, plain, out=out, workers=0)
     assert len(Inline(file, out).store.usage()) == 6  # one for each task
@@ -171,6 +169,26 @@ def test_an_export_predicts_among_all_classes_as_the_sweep_did(results, predicti
     assert_same(ours, chosen(predictions, method="sequential", task="moods", router="all_classes"))
 
 
+def test_generated_text_that_is_no_class_goes_to_no_task(tmp_path):
+    fields = {"methods": ["no_module"], "routers": ["all_classes"], "scoring": "generate"}
+    file = write_sweep(tmp_path, tiny_model(tmp_path / "llama"), data={"test_rows": 3}, **fields)
+    run_sweep(file, out=tmp_path, workers=0)
+    found = rows(tmp_path / "tiny", "predictions", router="all_classes")
+    assert {(row["prediction"][0], row["routed_task"], row["score"]) for row in found} == {("<", None, 0)}
+    assert {row["value"] for row in rows(tmp_path / "tiny", "scores", metric="routing")} == {0}
+
+
+def test_blend_answers_an_unlearnt_task_with_the_mix_of_all_modules(file, results):
+    def answers(router):
+        plain = [f"routers=[{router}]", "evaluate={held_out: [twin], future_tasks: false, routers: last}"]
+        inline = Inline(file, results.parent, "methods=mocl", *plain)
+        record = inline.result("mocl").further[Score(router or "known", 2, 3)]
+        return pd.read_parquet(io.BytesIO(inline.store.read(record)))
+
+    # With modules of one size, that mix is the composition of the latest stage.
+    assert_same(answers("blend"), answers(""))
+
+
 def test_an_encoder_joins_the_logits_of_its_heads(bert_folder, tmp_path):
     inline = Inline(write_sweep(tmp_path, bert_folder, methods=["replay"], routers=["all_classes"]), tmp_path)
     record = inline.result("replay").further[Score("all_classes", 2, 0)]
@@ -194,12 +212,12 @@ def test_the_incremental_figures_follow_from_the_predictions(predictions, report
     def expected(line):
         score = recomputed(predictions, line)
 
-        def so_far(order, seed, tasks, after=3):
-            return fmean(score(order, seed, after, task) for task in tasks[:after])
+        def so_far(order, tasks, after=3):
+            return fmean(score(order, after, task) for task in tasks[:after])
 
-        def forgotten(order, seed, tasks):
-            best = [max(score(order, seed, after, tasks[n]) for after in range(n + 1, 3)) for n in (0, 1)]
-            return fmean(best) - fmean(score(order, seed, 3, task) for task in tasks[:2])
+        def forgotten(order, tasks):
+            best = [max(score(order, after, tasks[n]) for after in range(n + 1, 3)) for n in (0, 1)]
+            return fmean(best) - fmean(score(order, 3, task) for task in tasks[:2])
 
         incremental = over_runs(lambda *run: fmean(so_far(*run, after) for after in (1, 2, 3)))
         return pytest.approx([incremental, over_runs(so_far), over_runs(forgotten)])
@@ -213,10 +231,8 @@ def test_the_incremental_figures_follow_from_the_predictions(predictions, report
 def test_the_held_out_and_future_figures_follow_from_the_predictions(predictions, report):
     def expected(line):
         score = recomputed(predictions, line)
-        held_out = [
-            over_runs(lambda order, seed, _, task=task: score(order, seed, 3, task)) for task in HELD_OUT
-        ]
-        future = over_runs(lambda order, seed, tasks: fmean(score(order, seed, n, tasks[n]) for n in (1, 2)))
+        held_out = [over_runs(lambda order, _, task=task: score(order, 3, task)) for task in HELD_OUT]
+        future = over_runs(lambda order, tasks: fmean(score(order, n, tasks[n]) for n in (1, 2)))
         return {"held-out": [*held_out, fmean(held_out)], "future": [future]}
 
     lines = {line: expected(line) for line in ("no_module", "sequential", "mocl, gaussian", "per_task")}
@@ -235,17 +251,36 @@ def test_the_matrix_of_scores_is_full(predictions, report):
     matrix = figures(report["scores-after-each-task-sequential-given-order-2"])
     for task in ("colours", *HELD_OUT):  # it comes last, so all of its column but one cell is in the future
         column = [row[[*ORDERS[1], *HELD_OUT].index(task)] for row in matrix.values()]
-        assert column == pytest.approx([fmean(score(2, seed, n, task) for seed in (0, 1)) for n in (1, 2, 3)])
+        assert column == pytest.approx([score(2, n, task) for n in (1, 2, 3)])
+
+
+def test_the_tables_say_which_tasks_had_been_learnt(results):
+    scores = rows(results, "scores", method="sequential", order=1, after=2, router="known")
+    expected = {"animals": "learnt", "colours": "learnt", "moods": "future"}
+    assert {row["task"]: row["evaluation"] for row in scores} == expected | dict.fromkeys(
+        HELD_OUT, "held_out"
+    )
+
+
+def test_with_the_task_unknown_a_score_is_marked_only_if_one_class_for_all_tasks_does_as_well(report):
+    finals = [row[2] for row in report["incremental"].rows]
+    assert any(50 / 3 < each.value < 35 for each in finals)  # below the floor with the task known
+    assert [each.marks for each in finals] == ["↓" if each.value < 50.01 / 3 else "" for each in finals]
+
+
+def test_no_module_does_not_compete_in_forgetting(report):
+    assert {row[0] for row in report["ranking-forgetting"].rows} == {"sequential", "mocl", "per_task"}
 
 
 def test_evaluations_added_to_a_searched_sweep_train_nothing_and_change_no_average(file, tmp_path, capsys):
-    small = ["--out", tmp_path, "--workers", 0, "seeds=0", "orders=[animals, colours]", "params.epochs=1"]
+    small = ["--out", tmp_path, "--workers", 0, "orders=[animals, colours]", "params.epochs=1"]
     small += ["search={trials: 2, space: {lr: [0.01, 0.1]}}", "data.validation_share=0.1"]
     mocl(capsys, "sweep", file, *small, "methods=sequential", "routers=[]", "evaluate=null")
     before = summary(tmp_path / "tiny")["scores"]
     small.append("methods=[no_module, sequential]")
     for command in (["sweep", "--dry-run"], ["check"]):
         said = mocl(capsys, *command, file, *small)
+        assert "warning: fruits" not in said
         assert "fruits: generative; held out, with 6 test rows" in said and " stored, 0 to train" in said
         assert "no_module, once; all_classes after every task; the held-out twin, everything, fruits" in said
     said = mocl(capsys, "sweep", file, *small)

@@ -135,6 +135,7 @@ def test_a_slip_in_a_router_is_named(file, out, tmp_path, right, wrong, message)
         run_sweep(file, [f"plugins={tmp_path / 'slip.py'}"], out=out, workers=0)
 
 
+@pytest.mark.slow
 def test_the_guide_shows_the_example_and_its_commands_run(bert_folder, tmp_path, monkeypatch, capsys):
     blocks = dict(re.findall(r"```(\w+)\n(.*?)```", PAGE, re.S))
     assert EXAMPLE.read_text().endswith(blocks["python"])

@@ -74,7 +74,7 @@ def describe_workload(workload: Workload) -> Iterator[str]:
     if evaluations := list(_evaluations(workload.prepared.plan)):
         left = sum(isinstance(job, ScoreJob) for job in workload.jobs)
         yield f"also scored: {'; '.join(evaluations)}"
-        yield f"scores: {bound}{left} to compute in all"
+        yield f"scores: {bound}{left} to compute"
 
 
 def _evaluations(plan: Plan) -> Iterator[str]:
