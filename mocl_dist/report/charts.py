@@ -1,6 +1,7 @@
 """Builds Vega-Lite specifications as plain dicts. The page and the figure files share them."""
 
 import math
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import cycle
 from typing import Any, NamedTuple
@@ -19,6 +20,7 @@ CROSS = "M-1,-.7L-.7,-1L0,-.3L.7,-1L1,-.7L.3,0L1,.7L.7,1L0,.3L-.7,1L-1,.7L-.3,0Z
 WIDTH, HEIGHT, ROW_HEIGHT = 360, 200, 24  # in pixels, without the axes; the page stretches the width
 PHONE_WIDTH = 230  # what a 320-pixel screen leaves beside a vertical axis
 LONG_LABEL, LONG_ON_PHONE = 24, 12  # a label with more characters goes above its bar, not beside it
+CHARACTER, LINE = 6, 14  # the rough width and height of a label's character, in pixels
 _TEXT = {"labelFontSize": 12, "labelColor": INK, "titleFontSize": 12, "titleColor": QUIET}
 CONFIG = {
     "font": "Helvetica, Arial, Liberation Sans, sans-serif",
@@ -136,7 +138,7 @@ def _series(rows: Sequence[Row], styles: Mapping[str, Style], legend: bool = Tru
     present = {row["series"] for row in rows}
     shown = {name: style for name, style in styles.items() if name in present}
     colours, shapes, sizes = map(list, zip(*shown.values(), strict=True))
-    entry_width = 6 * max(map(len, shown)) + 28  # the pixels of the longest name and its symbol
+    entry_width = CHARACTER * max(map(len, shown)) + 28  # the pixels of the longest name and its symbol
     columns = {"expr": f"max(1, floor(room / {entry_width}))"}
     key = {"columns": columns} if legend and len(shown) > 1 else None
 
@@ -203,7 +205,20 @@ def scatter(rows: Sequence[Row], styles: Mapping[str, Style], x: Spec, y: Spec, 
     ]
     if unscored:
         x = x | {"axis": x["axis"] | {"labelPadding": 18}}
-    return _figure(_stacked(rows, styles), _xy(x, y) | colour, layers)
+    return _with_room_for_labels(_figure(_stacked(rows, styles), _xy(x, y) | colour, layers))
+
+
+def _with_room_for_labels(figure: Spec) -> Spec:
+    """Turn the names along the horizontal axis upright wherever they would overlap."""
+    x = figure["encoding"]["x"]
+    if x["type"] != "nominal":
+        return figure
+    names = x["scale"]["domain"]
+    needed = CHARACTER * (1 + max(len(str(name)) for name in names)) * len(names)
+    upright = {"encoding": figure["encoding"] | {"x": x | {"axis": x["axis"] | {"labelAngle": -90}}}}
+    if needed > WIDTH:
+        return figure | upright
+    return figure | _on_phones(**upright) if needed > PHONE_WIDTH else figure
 
 
 def curves(rows: Sequence[Row], styles: Mapping[str, Style], x: Spec, y: Spec) -> Spec:
@@ -254,16 +269,33 @@ def _labelled_rows(rows: Sequence[Row], x: Spec, colour: Spec, layers: list[Spec
     Long labels go above their bars, where they have the plot's whole width even on a phone.
     """
     names = list(dict.fromkeys(row["y"] for row in rows))
-    beside = _figure(rows, _xy(x, nominal(None, names)) | colour, layers, _height_of(len(names)))
-    over = {"labelAlign": "left", "labelBaseline": "bottom", "labelPadding": 0, "labelOffset": -9}
-    y = nominal(None, names, **over, labelLimit={"expr": "width"}, zindex=1)
-    above = _figure(rows, _xy(x, y) | colour, layers, (ROW_HEIGHT + 14) * len(names))
     longest = max(map(len, names))
-    if longest <= LONG_ON_PHONE:
-        return beside
-    if longest <= LONG_LABEL:
-        return beside | _on_phones(encoding=above["encoding"], height=above["height"])
-    return above
+
+    def above(pixels: int) -> Spec:
+        """Put the labels above the bars, wrapped to this width."""
+        columns = pixels // CHARACTER
+        further_lines = max(len(textwrap.wrap(name, columns, break_on_hyphens=False)) for name in names) - 1
+        line = f"regexp('(.{{1,{columns}}})( |$)|(.{{{columns}}})', 'g')"
+        y = nominal(
+            None,
+            names,
+            labelExpr=f"split(trim(replace(datum.label, {line}, '$1$3\\n')), '\\n')",
+            labelAlign="left",
+            labelBaseline="bottom",
+            labelPadding=0,
+            labelOffset=-9 - LINE * further_lines,
+            labelLimit=0,
+            zindex=1,
+        )
+        height = (ROW_HEIGHT + LINE * (1 + further_lines)) * len(names)
+        return {"encoding": _figure(rows, _xy(x, y) | colour, layers)["encoding"], "height": height}
+
+    figure = _figure(rows, _xy(x, nominal(None, names)) | colour, layers, _height_of(len(names)))
+    if longest > LONG_LABEL:
+        figure |= above(WIDTH)
+    if longest > LONG_ON_PHONE:
+        figure |= _on_phones(**above(PHONE_WIDTH))
+    return figure
 
 
 def _height_of(labels: int) -> int:

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
-from mocl_dist.report.model import Cell, ReportBlock, Table, listed, points
+from mocl_dist.report.model import MOST_RANKED, Cell, ReportBlock, Table, listed, points
 from mocl_dist.report.naming import line_cells, line_name, quoted
 from mocl_dist.report.wording import (
     GAP_WORDS,
+    MOST_LISTED,
     all_pairs,
     forgetting,
     gap_note,
@@ -22,6 +23,11 @@ from mocl_dist.results.statistics import NamedSweep
 DEFINITION = "Forgetting is a task's best test score before the last task, less its final one, in points."
 
 
+def _tied_for_least(ranking: Ranking) -> list[Entry]:
+    least = ranking.entries[0].score
+    return list(takewhile(lambda entry: entry.score.less(least).is_nothing, ranking.entries))
+
+
 def _sentences(ranking: Ranking, sweeps: Sequence[NamedSweep]) -> Iterator[str]:
     """Compare the lines that forget least with the next one."""
 
@@ -29,13 +35,16 @@ def _sentences(ranking: Ranking, sweeps: Sequence[NamedSweep]) -> Iterator[str]:
         return quoted(line_name(entry.sweep, entry.line, sweeps))
 
     least = ranking.entries[0]
-    tied = list(takewhile(lambda entry: entry.score.less(least.score).is_nothing, ranking.entries))
+    tied = _tied_for_least(ranking)
     verb = "forgets" if len(tied) == 1 else "forget"
     amount = (
         "nothing" if least.score.estimate.is_nothing else f"least, at {points(least.score.estimate)} points"
     )
     setting = "" if ranking.task_known else " (task unknown)"
-    yield f"{listed([name(entry) for entry in tied], 4)} {verb} {amount}{setting}."
+    subject = listed([name(entry) for entry in tied], 4)
+    if len(tied) > 1 and len(subject) > MOST_LISTED:
+        subject = f"{len(tied)} of the {len(ranking.entries)}"
+    yield f"{subject} {verb} {amount}{setting}."
     if rest := ranking.entries[len(tied) :]:
         gap = ranking.gap(rest[0], least)
         verdict = GAP_WORDS[gap.verdict(ranking.pairs)].in_sentence
@@ -44,7 +53,9 @@ def _sentences(ranking: Ranking, sweeps: Sequence[NamedSweep]) -> Iterator[str]:
 
 
 def _table(ranking: Ranking, sweeps: Sequence[NamedSweep]) -> Table:
-    least, *others = ranking.entries
+    # In a ranking that is folded, the lines that tie would hide all those that differ.
+    omitted = len(_tied_for_least(ranking)) - 1 if len(ranking.entries) > MOST_RANKED else 0
+    least, others = ranking.entries[0], ranking.entries[1 + omitted :]
     gaps = [None, *(ranking.gap(entry, least) for entry in others)]
     gaps = [None if gap and gap.is_nothing else gap for gap in gaps]
     wide, remedies = all_pairs(gaps, ranking.pairs), to_settle(gaps, ranking)
@@ -57,15 +68,18 @@ def _table(ranking: Ranking, sweeps: Sequence[NamedSweep]) -> Table:
             GAP_WORDS[gap.verdict(ranking.pairs)].forgets if gap else "least",
             *(cells[place] for cells in optional.values()),
         ]
-        for place, (entry, gap) in enumerate(zip(ranking.entries, gaps, strict=True))
+        for place, (entry, gap) in enumerate(zip([least, *others], gaps, strict=True))
     ]
     keys = list(line_cells(least.sweep, least.line, sweeps))
+    notes = [DEFINITION, *gap_note(wide), *settle_note(remedies, ranking), *legend(sweeps, rows)]
+    if omitted:
+        notes.append(f"The first row stands for {omitted + 1} that forget equally little.")
     return Table(
         "Ranking by forgetting" if ranking.task_known else "Ranking by forgetting, task unknown",
         [*keys, "Forgetting", "Gap", "Verdict", *optional],
         rows,
         keys=len(keys),
-        notes=[DEFINITION, *gap_note(wide), *settle_note(remedies, ranking), *legend(sweeps, rows)],
+        notes=notes,
         name="ranking-forgetting" if ranking.task_known else "ranking-forgetting-unknown",
         ranked=True,
     )

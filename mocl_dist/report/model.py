@@ -77,6 +77,7 @@ class Table:
     headings: dict[int, str] = field(default_factory=dict)  # subheadings, by the row that each stands above
     ranked: bool = False  # rows are sorted by score, so rows with equal first keys are not grouped
     optional_columns: int = 0  # how many of the last columns a narrow terminal may drop
+    notes_on: dict[str, str] = field(default_factory=dict)  # the one of `notes` to drop with such a column
 
     @property
     def full_columns(self) -> list[str]:

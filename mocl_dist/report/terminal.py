@@ -59,7 +59,8 @@ def _narrowed(table: Table, console: Console) -> Table:
     for _ in range(table.optional_columns):
         if _fits(table, console):
             break
-        table = _part(table, table.keys, len(table.columns) - 1)
+        notes = [note for note in table.notes if note != table.notes_on.get(table.columns[-1])]
+        table = replace(_part(table, table.keys, len(table.columns) - 1), notes=notes)
     return table
 
 
@@ -77,7 +78,9 @@ def _grids(table: Table, console: Console) -> Iterator[rich.table.Table]:
 def _print_table(table: Table, console: Console) -> None:
     console.print()
     console.print(_text(table.title, console, "bold"))
-    for grid in _grids(table, console):
+    for place, grid in enumerate(_grids(table, console)):
+        if place:
+            console.print()
         console.print(grid)
     for note in table.notes:
         console.print(_text(note, console, "dim"))

@@ -10,6 +10,7 @@ from mocl_dist.report.overview import is_crowded, method_styles
 from mocl_dist.report.wording import (
     CLAIM_ADVERBS,
     GAP_WORDS,
+    MOST_LISTED,
     all_pairs,
     average,
     forgetting,
@@ -23,8 +24,6 @@ from mocl_dist.report.wording import (
 from mocl_dist.results.comparisons import Entry, Ranking, rankings
 from mocl_dist.results.estimates import Estimate, Verdict
 from mocl_dist.results.statistics import NamedSweep
-
-MOST_LISTED = 60  # a sentence counts its rivals instead of naming them if the names are longer than this
 
 
 class Standings:
@@ -145,20 +144,17 @@ class Standings:
         ]
         keys = list(line_cells(self.best.sweep, self.best.line, sweeps))
         lines = [(entry.sweep, entry.line) for entry in entries]
+        settle_notes = settle_note(remedies, self.ranking)
         return Table(
             f"Ranking: {self.setting}",
             [*keys, "Score", "Behind", "Verdict", *optional],
             rows,
             keys=len(keys),
-            notes=[
-                measure(lines),
-                *gap_note(wide),
-                *settle_note(remedies, self.ranking),
-                *legend(sweeps, rows),
-            ],
+            notes=[measure(lines), *gap_note(wide), *settle_notes, *legend(sweeps, rows)],
             name=self._block_name("ranking"),
             ranked=True,
             optional_columns=len(optional),
+            notes_on=dict(zip(remedies, settle_notes, strict=True)),
         )
 
     def _bar(self, entry: Entry, gap: Estimate) -> Row:

@@ -19,6 +19,7 @@ METRIC_NAMES = {
     "sari": "SARI",
     "mixed": "each task's own metric",
 }
+MOST_LISTED = 60  # a sentence counts its rivals instead of naming them if the names are longer than this
 BARS_NOTE = "Bars are 95% intervals over seeds and test rows."
 Lines = Sequence[tuple[NamedSweep, Line]]
 

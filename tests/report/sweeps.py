@@ -165,7 +165,7 @@ def _add_run(rows, manifest, run, chance, epochs, level):
     level += 0.03 * (run["config"] == "tuned") + 0.02 * (method == "mocl") + 0.05 * traits.keeps_old_data
     learnt = {task: level + chance.gauss(0, 0.012) + 0.04 * math.sin(len(task)) for task in tasks}
     for after, task in enumerate(tasks, 1):
-        stage, params = f"{list(run.values())} {task}", spec.params.of(task, method)
+        stage, params = f"{list(run.values())} {task} {level}", spec.params.of(task, method)
         weight = chance.uniform(0.1, 0.9) if after > 1 and method == "mocl" else 1.0
         kept = weight >= params.prune_threshold
         rows["runs"].append(run | {"after": after, "task": task, "stage": stage})

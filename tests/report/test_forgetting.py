@@ -6,7 +6,7 @@ from mocl_dist.report.forgetting import forgetting_sentences
 from mocl_dist.results.comparisons import comparisons_table, rankings
 from mocl_dist.results.statistics import NamedSweep
 from mocl_dist.spec.traits import MethodTraits
-from tests.report.sweeps import TRAITS, blocks, cells, first, manifest_of, score_rows, tables_of
+from tests.report.sweeps import TRAITS, ablation, blocks, cells, first, manifest_of, score_rows, tables_of
 
 
 def forgetful(**kept):
@@ -68,6 +68,14 @@ def test_the_verdict_on_forgetting_appears_only_if_a_method_forgets():
         "mocl and per_task forget nothing.",
         "Next is sequential, with a gap of 10.0 ± 3.0 points: more than noise.",
     ]
+
+
+def test_in_a_long_ranking_those_that_forget_nothing_share_a_row():
+    sweeps = ablation(routers=[])
+    assert forgetting_sentences(rankings(sweeps)[0], sweeps)[0] == "12 of the 24 forget nothing."
+    table = blocks(*sweeps)["Ranking by forgetting"]
+    assert [row[3] for row in table.rows] == ["mocl", *["sequential"] * 12]
+    assert table.notes[-1] == "The first row stands for 12 that forget equally little."
 
 
 def test_each_tasks_forgetting_is_over_the_orders_in_which_it_is_not_last():

@@ -112,6 +112,7 @@ def test_the_summary_fits_80_columns_and_adds_orders_when_there_is_room():
     assert max(map(len, narrow.splitlines())) <= 80
     assert re.search(r"^sequential +known +tuned +\d+\.\d ± \d\.\d† +9 of 9", narrow, re.M)
     assert "Tuning moved mocl" in narrow and "mocl leads " in narrow
+    assert "To settle:" not in narrow and "To settle:" in summary(sweep, width=120)  # the column's note
     assert "Order 3" not in narrow and "Order 3" in summary(sweep, width=120)
 
 

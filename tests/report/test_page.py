@@ -48,6 +48,15 @@ def long_names(count):
     return [f"a_task_with_a_long_name_{number}" for number in range(count)]
 
 
+def long_variants():
+    def longer(axes):
+        return axes | {"data.train_per_class": f"{axes['data.train_per_class']}_rows_of_each_class"}
+
+    return [
+        NamedSweep(each.tables, each.manifest, each.name, longer(each.axes)) for each in ablation(routers=[])
+    ]
+
+
 def draw_visible_charts(page):
     plots = page.locator(".plot:visible").all()
     for plot in plots:
@@ -95,17 +104,19 @@ def test_the_first_screen_holds_the_verdict_and_the_ranking_of_many_variants(ope
         (lambda: [full_sweep(["agnews", "yahoo_answers", "新闻分类"], 6)], 320),
         pytest.param(lambda: [crowd()], 390, marks=pytest.mark.slow),
         pytest.param(lambda: [crowd()], 320, marks=pytest.mark.slow),
-        pytest.param(lambda: ablation(routers=[]), 320, marks=pytest.mark.slow),
+        pytest.param(long_variants, 320, marks=pytest.mark.slow),
     ],
 )
 def test_on_a_phone_nothing_overlaps_or_is_cut_off(open_report, sweeps, width):
     page = open_report(*sweeps(), width=width)
     draw_visible_charts(page)
     assert page.evaluate(LAYOUT_FAULTS) == []
-    header = page.locator("#ranking thead")
-    assert header.get_by_text("Verdict").is_visible() and header.bounding_box()["height"] < 50
+    assert page.locator("#ranking thead").get_by_text("Verdict").is_visible()
+    assert page.locator("#ranking thead th:not([data-rest]) span").evaluate_all(
+        "names => names.every(name => name.getClientRects().length < 2)"
+    )
     assert page.locator("#ranking .top a").evaluate("name => name.checkVisibility({opacityProperty: true})")
-    page.add_style_tag(content="td sup { left: 50% } .moved { display: table-cell }")
+    page.add_style_tag(content="td small { margin-top: -1em } .moved { display: table-cell }")
     faults = " ".join(page.evaluate(LAYOUT_FAULTS))
     assert "overlaps" in faults and "is cut off" in faults  # so the check can tell
 

@@ -19,7 +19,8 @@ async function draw(plot) {
   const figure = figureOf(plot);
   const narrow = width < NARROW ? figure.usermeta?.narrow : {};
   const autosize = { type: "fit-x", contains: "padding" };
-  drawn.set(plot, { width, result: vegaEmbed(plot, { ...figure, ...narrow, width, autosize }, options) });
+  const padding = { left: 5, top: 5, bottom: 5, right: 12 }; // fitting can move the last label past the edge
+  drawn.set(plot, { width, result: vegaEmbed(plot, { ...figure, ...narrow, width, autosize, padding }, options) });
   (await before?.result)?.finalize();
 }
 
