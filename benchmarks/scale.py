@@ -1,99 +1,128 @@
-"""How busy the broker and Tune keep many workers, and what many stages cost the driver.
+"""How busy the broker and Tune keep many workers, and what those cost the coordinator.
 
     python -m benchmarks.scale busy [--workers N] [KEY=VALUE ...]     mtl5_t5, with these overrides
+    python -m benchmarks.scale coordinator [--workers N]
     python -m benchmarks.scale costs
 
 The workers only sleep, on the embedded Ray.
 """
 
 import argparse
+import math
 import os
 import secrets
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 import psutil
 import ray
 
-from benchmarks.simulation import Pace, plan_of, seconds_worked, simulated_plan, simulated_pool
-from mocl_dist.driver.steps.runner import SweepRunner
+from benchmarks.simulation import Pace, plan_of, run_variants, seconds_worked, simulated_plan, simulated_pool
+from mocl_dist.driver.background import repeating
 from mocl_dist.pool.connection import connected
+from mocl_dist.pool.executor import Owner
 from mocl_dist.pool.handle import CoordinatorHandle
 from mocl_dist.runs.plan import Plan
-from mocl_dist.spec import load_sweep
-from mocl_dist.store import Folder
+from mocl_dist.spec import load_variants
 
 ROWS_A_SECOND = 8000  # far faster than a GPU, which overstates every delay of the scheduling
 WARM_UP_SECONDS = 0.3
+WORKERS_PER_PROCESS = 64
+
+
+@dataclass(frozen=True)
+class Reading:
+    seconds: float
+    stages: int
+    worked: float  # the seconds of all workers
+    driver: float  # CPU seconds
+    coordinator: float
+
+    @classmethod
+    def take(cls, handle: CoordinatorHandle, out: Path) -> Self:
+        pid = ray.get(handle.coordinator.__ray_call__.remote(lambda _: os.getpid()))
+        driver, coordinator = (sum(psutil.Process(each).cpu_times()[:2]) for each in (os.getpid(), pid))
+        return cls(time.perf_counter(), handle.progress().trained, seconds_worked(out), driver, coordinator)
+
+    def since(self, earlier: Self) -> Self:
+        return replace(self, **{name: value - getattr(earlier, name) for name, value in vars(self).items()})
 
 
 @contextmanager
-def started_pool(workers: int, pace: Pace) -> Iterator[tuple[CoordinatorHandle, Path]]:
+def started_pool(
+    workers: int, pace: Pace, processes: int | None = None
+) -> Iterator[tuple[CoordinatorHandle, Path]]:
     """Starting the workers is not what is measured."""
     pace = replace(pace, epoch_seconds={**pace.epoch_seconds, "w": WARM_UP_SECONDS})
     with (
         tempfile.TemporaryDirectory() as out,
-        simulated_pool(Path(out), workers, pace, idle_seconds=3600) as handle,
+        simulated_pool(Path(out), workers, pace, processes, idle_seconds=3600) as handle,
     ):
         while handle.progress().workers < workers:
-            plan = simulated_plan(["w"], 2 * workers, ["per_task"], epochs=3)
-            sweep(handle, replace(plan, model=secrets.token_hex()), workers)
+            plan = simulated_plan(["w"], workers, ["per_task"], epochs=3)
+            handle.start_runs(replace(plan, model=secrets.token_hex()).given_runs(), Owner(-1))
+            handle.finish_runs()
+            handle.release(Owner(-1))
         yield handle, Path(out)
 
 
-def sweep(handle: CoordinatorHandle, plan: Plan, workers: int) -> tuple[int, float]:
-    """Stages trained, and seconds until the tables are built."""
-    with tempfile.TemporaryDirectory() as scratch:
-        before, started = handle.progress(), time.perf_counter()
-        runner = SweepRunner(plan, Folder.at(scratch).child("sweep"), Path(scratch), workers)
-        runner.run(handle)
-        runner.results(handle).tables()
-        return handle.progress().trained - before.trained, time.perf_counter() - started
+def measure(plans: Sequence[Plan], workers: int, pace: Pace, processes: int | None = None) -> Reading:
+    """Measures from the first job until the tables are built, while asking for progress as a driver does."""
+    with started_pool(workers, pace, processes) as (handle, out), repeating(handle.progress, 1):
+        before = Reading.take(handle, out)
+        run_variants(handle, plans, workers)
+        used = Reading.take(handle, out).since(before)
+    print(
+        f"{used.stages} stages in {used.seconds:.0f} s, {workers} workers "
+        f"{used.worked / used.seconds / workers:.1%} busy; CPU: {used.driver:.1f} s in the driver and "
+        f"{used.coordinator:.1f} s in the coordinator ({used.coordinator / used.seconds:.0%} of a core)"
+    )
+    return used
 
 
-def busy_share(workers: int, overrides: Sequence[str]) -> None:
-    published = load_sweep("mtl5_t5").published
-    assert published
+def busy_share(workers: int, overrides: Sequence[str], rows_a_second: float) -> None:
+    specs = [variant.spec for variant in load_variants("mtl5_t5", overrides, None)]
+    assert specs[0].published
+    rows = specs[0].published.rows
     pace = Pace(
-        epoch_seconds={task: rows["train"] / ROWS_A_SECOND for task, rows in published.rows.items()},
-        score_seconds={task: rows["test"] / ROWS_A_SECOND for task, rows in published.rows.items()},
+        epoch_seconds={task: each["train"] / rows_a_second for task, each in rows.items()},
+        score_seconds={task: each["test"] / rows_a_second for task, each in rows.items()},
         best_epochs=range(3, 13),
     )
-    with started_pool(workers, pace) as (handle, out):
-        before = seconds_worked(out)
-        stages, seconds = sweep(handle, plan_of(load_sweep("mtl5_t5", overrides)), workers)
-        share = (seconds_worked(out) - before) / seconds / workers
-    print(f"{stages} stages in {seconds:.0f} s, {workers} workers {share:.1%} busy")
+    measure(list(map(plan_of, specs)), workers, pace)
 
 
-def driver_costs(workers: int = 4) -> None:
-    def cpu_seconds(handle: CoordinatorHandle) -> float:
-        pid = ray.get(handle.coordinator.__ray_call__.remote(lambda _: os.getpid()))
-        return sum(sum(psutil.Process(each).cpu_times()[:2]) for each in (os.getpid(), pid))
+def coordinator_load(workers: int) -> None:
+    """Each worker gets one chain of three stages. A stage has 8 epochs of 5 seconds, and a score takes 2."""
+    pace = Pace(dict.fromkeys("abc", 5), dict.fromkeys("abc", 2), step_seconds=0.25)
+    plan = simulated_plan(["abc"], workers, ["progprompt"], epochs=8)
+    measure([plan], workers, pace, processes=math.ceil(workers / WORKERS_PER_PROCESS))
 
+
+def job_costs(workers: int = 4) -> None:
     for stages in (500, 5000):
-        with started_pool(workers, Pace()) as (handle, _):
-            before = cpu_seconds(handle)
-            plan = simulated_plan(["abcde"], stages // 5, ["progprompt"], epochs=1)
-            trained, _ = sweep(handle, plan, workers)
-            print(f"{trained} stages: {cpu_seconds(handle) - before:.1f} CPU s in driver and coordinator")
+        measure([simulated_plan(["abcde"], stages // 5, ["progprompt"], epochs=1)], workers, Pace())
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["busy", "costs"])
+    parser.add_argument("part", choices=["busy", "coordinator", "costs"])
     parser.add_argument("overrides", nargs="*")
-    parser.add_argument("--workers", type=int, default=8)
+    parser.add_argument("--workers", type=int, help="by default 8 for busy, and 256 for coordinator")
+    parser.add_argument("--rows-a-second", type=float, default=ROWS_A_SECOND, help="the pace of busy")
     arguments = parser.parse_intermixed_args()
     with connected():
         if arguments.part == "busy":
-            busy_share(arguments.workers, arguments.overrides)
+            busy_share(arguments.workers or 8, arguments.overrides, arguments.rows_a_second)
+        elif arguments.part == "coordinator":
+            coordinator_load(arguments.workers or 256)
         else:
-            driver_costs()
+            job_costs()
 
 
 if __name__ == "__main__":

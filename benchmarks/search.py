@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import fmean
 
 from mocl_dist.driver.output.paths import store_in
-from mocl_dist.driver.steps.preparing import prepare
+from mocl_dist.driver.steps.preparing import prepare, worker_context
 from mocl_dist.pool.connection import connected
 from mocl_dist.pool.context import SharedFile
 from mocl_dist.pool.handle import CoordinatorHandle, coordinating
@@ -20,6 +20,7 @@ from mocl_dist.runs.facts import ScoreFacts
 from mocl_dist.runs.jobs import RouterSpec
 from mocl_dist.runs.plan import Plan
 from mocl_dist.runs.run import Run
+from mocl_dist.search.agenda import Agenda, Errand
 from mocl_dist.search.campaign import Campaign
 from mocl_dist.search.journal import Journal
 from mocl_dist.search.tuning import run_campaigns
@@ -84,7 +85,7 @@ def main() -> None:
 
         def campaign(fields: dict[str, object]) -> Campaign:
             own = Path(tempfile.mkdtemp(dir=scratch))
-            journal = Journal(Folder.at(own).child("copy"), own)
+            journal = Journal(Folder.at(own))
             return Campaign(journal, prepared.plan, base.model_copy(update=fields), "mocl", workers=1)
 
         groups = [
@@ -95,14 +96,15 @@ def main() -> None:
             for _, fields, trials in SEARCHES
         ]
         out.write("shared", b"shared")
-        context = prepared.context(resources, store_in(out), SharedFile(out, "shared", "shared"))
+        context = worker_context([prepared], resources, store_in(out), SharedFile(out, "shared", "shared"))
         with coordinating(context, resources, prepared.spec.workers) as handle:
             print(
                 f"as given: test {100 * test_score(handle, prepared.plan, prepared.plan.given('mocl')):.1f}"
             )
             print("| Search | Trials | Epochs spent | Validation | Test |")
             for (name, _, budgets), campaigns in zip(SEARCHES, groups, strict=True):
-                run_campaigns(campaigns, handle, Path(tempfile.mkdtemp(dir=scratch)), lambda campaign: None)
+                errands = [Errand(each, on_end=lambda campaign: None) for each in campaigns]
+                run_campaigns(Agenda(len(errands), errands), handle, Path(tempfile.mkdtemp(dir=scratch)))
                 for trials in budgets:
                     columns = zip(*(reached(handle, each, trials) for each in campaigns), strict=True)
                     cells = [

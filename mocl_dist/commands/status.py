@@ -7,7 +7,8 @@ def status(folder: SweepFolder) -> None:
     """Show the progress of a sweep, whether it is running or has stopped."""
     from mocl_dist.driver.console import duration
     from mocl_dist.driver.output.lease import Heartbeat
-    from mocl_dist.results.files import MANIFEST, read_manifest, read_tables
+    from mocl_dist.results.files import MANIFEST, read_manifest
+    from mocl_dist.results.variants import read_results
     from mocl_dist.store import Folder
 
     sweep = Folder.at(folder)
@@ -23,7 +24,7 @@ def status(folder: SweepFolder) -> None:
     manifest = read_manifest(sweep)
     if not beat:
         print(f"{sweep}: {'dead' if manifest.state == 'running' else manifest.state}")
-    tables = read_tables(sweep, ["trials", "stages", "failures"])
+    tables = read_results(sweep, ["trials", "stages", "failures"])
     trials = tables["trials"].group_by(["study", "trial"]).aggregate([])
     print(f"in the tables: {len(tables['stages'])} stages, {len(trials)} trials")
     for cause in dict.fromkeys(tables["failures"]["cause"].to_pylist()):

@@ -39,8 +39,6 @@ def sweep(
             print(*show_variants(prepared, show), "", sep="\n")
         print(*describe_plan(prepared, out_folder(out), workers), sep="\n")
         return
-    from mocl_dist.driver.sweeping import run_sweep
+    from mocl_dist.driver.sweeping import write_sweep
 
-    run_sweep(
-        name_or_file, overrides or (), data_dir=data_dir, out=out, search=not no_search, workers=workers
-    )
+    write_sweep(name_or_file, overrides or (), data_dir, out, not no_search, workers)

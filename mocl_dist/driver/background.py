@@ -30,3 +30,31 @@ def repeating(chore: Callable[[], object], seconds: float) -> Iterator[None]:
     finally:
         stopped.set()
         thread.join(timeout=0.3)  # slow storage may block the thread, and stopping must be quick
+
+
+@contextmanager
+def looping(chore: Callable[[], object], on_error: Callable[[Exception], None]) -> Iterator[None]:
+    """Runs a chore again and again in a background thread, until it fails.
+
+    Its error goes to `on_error` at once, and is raised at the end of the block.
+    """
+    stopped, errors = threading.Event(), list[Exception]()
+
+    def loop() -> None:
+        try:
+            while not stopped.is_set():
+                chore()
+        except Exception as error:
+            errors.append(error)
+            on_error(error)
+
+    thread = threading.Thread(target=loop, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stopped.set()
+        thread.join(timeout=1)  # after an error or Ctrl-C, stopping must be quick
+    thread.join()
+    if errors:
+        raise errors[0]

@@ -3,17 +3,16 @@
 import gc
 import logging
 import os
-import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from mocl_dist.driver.output.clock import SharedClock
 from mocl_dist.driver.output.earlier import settle_move
 from mocl_dist.driver.output.lease import LEASE, Heartbeat, Lease, State, holding
 from mocl_dist.driver.output.paths import out_folder, store_in
@@ -21,13 +20,22 @@ from mocl_dist.driver.output.store_users import record_user
 from mocl_dist.driver.output.variants import VariantsWriter
 from mocl_dist.driver.output.writer import SweepWriter
 from mocl_dist.driver.steps.monitor import monitoring
-from mocl_dist.driver.steps.preparing import Prepared, prepare_variants
+from mocl_dist.driver.steps.preparing import (
+    Prepared,
+    in_process_executor,
+    prepare_variants,
+    sharing_workers,
+    worker_context,
+)
 from mocl_dist.driver.steps.runner import SweepRunner
+from mocl_dist.driver.steps.schedule import Schedule
 from mocl_dist.errors import InputError, StorageError, WorkError
 from mocl_dist.pool.connection import Connection, has_cluster
 from mocl_dist.pool.context import SharedFile
-from mocl_dist.pool.executor import Executor
+from mocl_dist.pool.executor import Executor, Owner
 from mocl_dist.pool.hardware import Cluster, WorkerResources
+from mocl_dist.results.building import SweepResults
+from mocl_dist.results.variants import read_results
 from mocl_dist.spec import load_variants
 from mocl_dist.spec.overrides import Overrides
 from mocl_dist.store import Folder, Store
@@ -37,8 +45,6 @@ if TYPE_CHECKING:
     from mocl_dist.pool.in_process import InProcess
 
 log = logging.getLogger(__name__)
-
-TablesAndFailures = tuple[dict[str, pa.Table], list[str]]  # the tables, and the causes of failures
 
 
 def run_sweep(
@@ -67,6 +73,18 @@ def run_sweep(
         InputError: Something in the sweep or its data is wrong.
         WorkError: Some work failed. The results of what did finish have been written.
     """
+    return read_results(write_sweep(sweep, overrides, data_dir, out, search, workers))
+
+
+def write_sweep(
+    sweep: str | os.PathLike[str] | Mapping[str, Any],
+    overrides: Overrides,
+    data_dir: str | os.PathLike[str] | None,
+    out: str | os.PathLike[str] | None,
+    search: bool,
+    workers: int | None,
+) -> Folder:
+    """Does what `run_sweep` does, but returns only the folder, since all its tables may not fit in memory."""
     started = time.time()
     if workers is not None and workers < 0:
         raise InputError(f"--workers: {workers} is below 0")
@@ -80,11 +98,11 @@ def run_sweep(
         with holding(folder) as lease:
             settle_move(folder)  # first, because it may free the space that the rest needs
             record_user(root)
-            tables, causes = _Driver(lease, store_in(root), workers, connection, started).run(prepared)
+            causes = _Driver(lease, store_in(root), workers, connection, started).run(prepared)
             lease.state = _ending(causes)
     if causes:
         raise WorkError("\n".join(["some work failed; the same command tries it again", *causes[:10]]))
-    return tables
+    return folder
 
 
 def _has_finished_before(folder: Folder) -> bool:
@@ -105,29 +123,35 @@ class _Driver:
     workers: int | None
     connection: Connection
     started: float
+    unwritten: dict[SweepWriter, SweepRunner] = field(default_factory=dict)  # begun, and not yet finished
+    causes: dict[SweepWriter, list[str]] = field(default_factory=dict)  # of each ended variant's failures
 
-    def run(self, variants: Sequence[Prepared]) -> TablesAndFailures:
+    def run(self, variants: Sequence[Prepared]) -> list[str]:
+        """Runs the sweep and writes its results. Returns the causes of its failures."""
         placed, self.in_process = self._place(variants)
-        writers = [
+        self.clock = SharedClock(self.started)
+        self.writers = [
             SweepWriter(prepared, resources, self.lease, self.store, self.started)
             for prepared, resources in placed
         ]
         if not variants[0].axes:
-            return self._run_one(writers[0], "", self.started)
-        whole, causes, started = VariantsWriter(writers, self.lease), [], self.started
+            ended: dict[SweepWriter, SweepResults] = {}
+            self._run_together(self.writers, ended.__setitem__)
+            self._finish(*ended.popitem())  # only now, when the workers and the terminal are free
+            return self.causes[self.writers[0]]
+        whole = VariantsWriter(self.writers, self.lease)
         whole.begin()
         try:
-            for number, writer in enumerate(writers, 1):
-                name = writer.manifest.variant
-                _, own = self._run_one(writer, f"variant {number} of {len(writers)} ({name}): ", started)
-                causes += [f"{name}: {cause}" for cause in own]
-                whole.save()
-                gc.collect()  # this process may hold that variant's backbone
-                started = time.time()
+            for group in sharing_workers(placed):
+                self._run_together([self.writers[index] for index in group], self._finish)
+                if self.in_process:
+                    gc.collect()  # this process holds that group's backbone
         except BaseException as error:
-            whole.cut_short("interrupted" if isinstance(error, KeyboardInterrupt) else "failed")
+            whole.cut_short(_stopped_by(error))
             raise
-        return whole.finish(_ending(causes)), causes
+        causes = [f"{each.manifest.variant}: {cause}" for each in self.writers for cause in self.causes[each]]
+        whole.finish(_ending(causes))
+        return causes
 
     def _place(self, variants: Sequence[Prepared]) -> tuple[list[tuple[Prepared, WorkerResources]], bool]:
         """Chooses between this process and Ray, which settles the precision."""
@@ -140,46 +164,73 @@ class _Driver:
         return [each.with_resources(cluster, self.workers) for each in variants], False
 
     def _is_done(self, prepared: Prepared) -> bool:
-        with tempfile.TemporaryDirectory() as scratch:
-            runner = SweepRunner(prepared.plan, prepared.folder_in(self.lease.folder), Path(scratch), 1)
-            return runner.is_done(cache(self.store.find))
+        runner = SweepRunner(prepared.plan, prepared.folder_in(self.lease.folder), workers=1)
+        return runner.is_done(cache(self.store.find))
 
-    def _run_one(self, writer: SweepWriter, label: str, started: float) -> TablesAndFailures:
-        prepared, resources = writer.prepared, writer.resources
-        log.info("%s", prepared.describe(resources))
-        with tempfile.TemporaryDirectory() as scratch, self._executor(prepared, resources) as executor:
-            runner = SweepRunner(prepared.plan, writer.folder, Path(scratch), resources.workers)
-            writer.begin(runner.results(), started)
+    def _run_together(
+        self, group: Sequence[SweepWriter], on_end: Callable[[SweepWriter, SweepResults], None]
+    ) -> None:
+        """Runs the variants that share their workers."""
+        resources = group[0].resources
+
+        def begin(owner: Owner) -> SweepRunner:
+            writer = group[owner.number]
+            log.info("%s", writer.prepared.describe(resources))
+            plan, variant = writer.prepared.plan, writer.manifest.variant
+            runner = SweepRunner(plan, writer.folder, resources.workers, owner, variant)
+            writer.begin(runner.results(), self.clock.join())
+            self.unwritten[writer] = runner
+            return runner
+
+        def end(runner: SweepRunner, results: SweepResults) -> None:
+            on_end(group[runner.owner.number], results)
+
+        schedule = Schedule([each.prepared.plan for each in group], resources.workers, begin, end)
+        with self._executor([each.prepared for each in group], resources) as executor:
             try:
-                with monitoring(runner, executor, writer, label):
-                    runner.run(executor)
-                results = runner.results(executor)
+                with monitoring(schedule, executor, group, self._label):
+                    schedule.run(executor)
             except BaseException as error:
-                _cut_short(runner, executor, writer, isinstance(error, KeyboardInterrupt))
+                self._cut_short(executor, _stopped_by(error))
                 raise
-        return writer.finish(results, _ending(results.causes()), runner.winners), results.causes()
 
     def _executor(
-        self, prepared: Prepared, resources: WorkerResources
+        self, variants: Sequence[Prepared], resources: WorkerResources
     ) -> AbstractContextManager["InProcess | CoordinatorHandle"]:
-        if self.in_process or (prepared.axes and self._is_done(prepared)):
-            return nullcontext(prepared.executor(resources, self.store))
+        if self.in_process:
+            return nullcontext(in_process_executor(variants, resources, self.store))
         from mocl_dist.pool.handle import coordinating
 
-        context = prepared.context(
-            resources, self.store, SharedFile(self.lease.folder, LEASE, self.lease.token)
-        )
-        return coordinating(context, resources, prepared.spec.workers)
+        shared_file = SharedFile(self.lease.folder, LEASE, self.lease.token)
+        context = worker_context(variants, resources, self.store, shared_file)
+        return coordinating(context, resources, variants[0].spec.workers)
+
+    def _label(self) -> str:
+        if not self.writers[0].prepared.axes:
+            return ""
+        return f"variants: {len(self.causes)} of {len(self.writers)} ended, {len(self.unwritten)} running; "
+
+    def _finish(self, writer: SweepWriter, results: SweepResults) -> None:
+        runner = self.unwritten.pop(writer)
+        runner.close()
+        writer.finish(results, _ending(results.causes()), runner.winners)
+        self.causes[writer] = results.causes()
+
+    def _cut_short(self, executor: Executor, state: State) -> None:
+        if state == "interrupted":  # logged first, because `ray job stop` kills the process after 3 seconds
+            log.warning(
+                "stopping; the stages that have finished are stored. To resume, run the same command again"
+            )
+        unwritten = list(self.unwritten.items())
+        with suppress(WorkError):  # a scheduler's signal ends Ray too
+            for _, runner in unwritten:
+                runner.results(executor, timeout=1)
+        try:
+            for writer, runner in unwritten:
+                writer.cut_short(runner.results(), state)
+        except WorkError as error:  # the first error is the one to raise
+            log.warning("the tables and the summary were not brought up to date: %s", error)
 
 
-def _cut_short(runner: SweepRunner, executor: Executor, writer: SweepWriter, interrupted: bool) -> None:
-    if interrupted:  # logged first, because `ray job stop` kills the process after three seconds
-        log.warning(
-            "stopping; the stages that have finished are stored. To resume, run the same command again"
-        )
-    with suppress(WorkError):  # a scheduler's signal ends Ray too
-        runner.results(executor, timeout=1)
-    try:
-        writer.cut_short(runner.results(), "interrupted" if interrupted else "failed")
-    except WorkError as error:  # the first error is the one to raise
-        log.warning("the tables and the summary were not brought up to date: %s", error)
+def _stopped_by(error: BaseException) -> State:
+    return "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"

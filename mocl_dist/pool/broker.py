@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,20 +18,36 @@ from mocl_dist.errors import (
     WorkError,
 )
 from mocl_dist.learning.config import Epoch
-from mocl_dist.pool.executor import Tally
+from mocl_dist.pool.executor import STEP_SECONDS, Owner, Position, RunningJob
+from mocl_dist.pool.tally import Tally
 from mocl_dist.pool.worker_pool import WorkerPool, cause_of
-from mocl_dist.runs.jobs import Job, Listener
+from mocl_dist.runs.jobs import Job, Listener, StageJob
 from mocl_dist.store import Record, Store
 
 log = logging.getLogger(__name__)
+
+STEP_REPORTS_A_SECOND = 16  # from all workers together, so that their number adds no load
+
+
+@dataclass(frozen=True, eq=False)
+class Asker:
+    """A run or a trial that waits for a job."""
+
+    owner: Owner
+    method: str
+    listener: Listener = lambda epochs: None
 
 
 @dataclass
 class _Work:
     job: Job
+    credited: Asker  # the earliest that still waits, or else the last to withdraw
     task: asyncio.Task[Record] = field(init=False)
-    listeners: list[Listener] = field(default_factory=list)  # one for each request that waits for the job
+    askers: list[Asker] = field(default_factory=list)
+    owners: set[Owner] = field(default_factory=set)  # those who have asked for it, until they are released
     epochs: Sequence[Epoch] = ()
+    position: Position | None = None
+    attempt_over: asyncio.Event = field(init=False)  # its worker has answered, or should stop
 
 
 class Broker:
@@ -38,36 +55,76 @@ class Broker:
         self.store, self.worker_pool, self.retries = store, worker_pool, retries
         self.works: dict[str, _Work] = {}
         self.running: dict[str, _Work] = {}
+        self.unfinished: set[asyncio.Task[Record]] = set()
         self.tally = Tally()
+        self._asked_by: defaultdict[Owner, set[str]] = defaultdict(set)
 
-    async def get(self, job: Job, priority: Any, listener: Listener = lambda epochs: None) -> Record:
+    async def get(self, job: Job, priority: Any, asker: Asker) -> Record:
         """Waits for a job's record.
 
         Cancelling this withdraws the request, and the job stops when no request is left.
         """
         work = self.works.get(job.key)
         if work is None:
-            work = self.works[job.key] = _Work(job)
+            work = self.works[job.key] = _Work(job, asker)
             work.task = asyncio.create_task(self._obtain(work, priority))
-        work.listeners.append(listener)
+            self.unfinished.add(work.task)
+            work.task.add_done_callback(self.unfinished.discard)
+        work.askers.append(asker)
+        work.credited = work.askers[0]
+        work.owners.add(asker.owner)
+        self._asked_by[asker.owner].add(job.key)
         try:
-            listener(work.epochs)
+            asker.listener(work.epochs)
             return await asyncio.shield(work.task)
         finally:
-            work.listeners.remove(listener)
-            if not work.listeners and job.key not in self.running and not work.task.done():
+            work.askers.remove(asker)
+            if work.askers:
+                work.credited = work.askers[0]
+            elif job.key in self.running:
+                work.attempt_over.set()
+            elif not work.task.done():
                 del self.works[job.key]
                 work.task.cancel()
 
-    def heartbeat(self, key: str, epochs: Sequence[Epoch] | None) -> bool:
-        """Takes a worker's report on its job, and returns whether the job is still wanted."""
-        work = self.running.get(key)
-        if work and epochs is not None and len(epochs) > len(work.epochs):
+    def release(self, owner: Owner) -> None:
+        """Forgets the finished jobs that only this owner asked for. The store still has their results."""
+        for key in self._asked_by.pop(owner, ()):
+            if work := self.works.get(key):
+                work.owners.discard(owner)
+                if not work.owners and work.task.done():
+                    del self.works[key]
+        self.tally.release(owner)
+
+    async def until_unwanted(self, key: str) -> None:
+        """Returns when the job's worker should stop, or has ended the job."""
+        if work := self.running.get(key):
+            await work.attempt_over.wait()
+
+    def hear_step(self, key: str, position: Position) -> None:
+        if work := self.running.get(key):
+            work.position = position
+
+    def hear_epochs(self, key: str, epochs: Sequence[Epoch]) -> None:
+        if not (work := self.running.get(key)):
+            return
+        work.position = Position.after(epochs)
+        if len(epochs) > len(work.epochs):
             work.epochs = epochs
-            self.tally.hear(work.job, epochs)
-            for listener in work.listeners:
-                listener(epochs)
-        return bool(work and work.listeners)
+            for asker in work.askers:
+                self.tally.hear(work.job, asker.owner, epochs)
+                asker.listener(epochs)
+
+    def running_jobs(self) -> list[RunningJob]:
+        return [
+            RunningJob(
+                work.credited.owner,
+                f"{work.credited.method}: {work.job}",
+                isinstance(work.job, StageJob),
+                work.position,
+            )
+            for work in self.running.values()
+        ]
 
     async def _obtain(self, work: _Work, priority: Any) -> Record:
         try:
@@ -77,18 +134,19 @@ class Broker:
         except StorageError as error:
             self.worker_pool.halt(error)  # every other job would only fail in the same way
             raise
-        self.tally.count(work.job, stored)
+        self.tally.count(work.job, work.credited.owner, stored)
         return record
 
     async def _make(self, work: _Work, priority: Any) -> Record:
         failures, job = 0, work.job
-        while work.listeners:
+        while work.askers:
             worker = await self.worker_pool.borrow(priority)
-            self.running[job.key] = work
+            self.running[job.key], work.attempt_over = work, asyncio.Event()
             epochs_before = len(work.epochs)
+            step_seconds = max(STEP_SECONDS, len(self.running) / STEP_REPORTS_A_SECOND)
             try:
                 with self.tally.timing(job):
-                    record: Record = await worker.run.remote(job)
+                    record: Record = await worker.run.remote(job, work.credited.owner.number, step_seconds)
             except RayError as error:
                 cause = error.cause if isinstance(error, RayTaskError) else error
                 if isinstance(cause, AbandonedError | DivergedError | StorageError):
@@ -113,6 +171,7 @@ class Broker:
                 return record
             finally:
                 del self.running[job.key]
+                work.attempt_over.set()
         del self.works[job.key]
         self.tally.stopped += 1
         raise asyncio.CancelledError

@@ -70,5 +70,7 @@ class WorkerContext:
     setup: RunnerSetup
     store: Store
     shared_file: SharedFile
-    rows: dict[str, Any]  # for each task, a reference to its {digest: Rows} in Ray's object store
+    # By variant and task, a reference to its {digest: Rows} in Ray's object store. Two variants may share a
+    # digest and still number their classes differently.
+    rows: list[dict[str, Any]]
     open_runner: Callable[[RunnerSetup, Store, Callable[[SplitId], Rows]], Runner] = open_job_runner

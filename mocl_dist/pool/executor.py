@@ -1,14 +1,65 @@
-"""The driver's interface to whatever does the jobs, and the tally of their progress. Neither needs Ray."""
+"""The driver's interface to whatever does the jobs. It needs no Ray."""
 
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Protocol
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol, Self
 
-from mocl_dist.learning.config import Epoch
-from mocl_dist.runs.jobs import Job, StageJob
+from mocl_dist.learning.config import Epoch, TrainConfig
+from mocl_dist.learning.steps import Step
 from mocl_dist.runs.run import Run, RunResult
+
+STEP_SECONDS = 1.0  # the least time between two reports of a step, since each one waits for the device
+
+
+class Owner(NamedTuple):
+    """The variant that work is done for. A sweep without variants is its own only variant."""
+
+    number: int = 0  # its place among the variants that share the executor
+    rank: int = 0  # the work of a lower rank goes first
+
+
+SOLE_OWNER = Owner()
+
+
+@dataclass(frozen=True)
+class Position:
+    """How far a stage has got."""
+
+    epoch: int
+    loss: float  # the epoch's mean so far
+    validation: tuple[int, float] | None  # the latest epoch that was scored on all rows, and its score
+    steps: tuple[int, int] | None = None  # done and in all; None once the epoch has ended
+
+    @classmethod
+    def after(cls, epochs: Sequence[Epoch]) -> Self:
+        return cls(len(epochs), epochs[-1].loss, _latest_validation(epochs))
+
+    @classmethod
+    def at(cls, step: Step) -> Self:
+        steps = step.number, step.steps_per_epoch
+        return cls(len(step.epochs) + 1, step.read_loss(), _latest_validation(step.epochs), steps)
+
+
+def _latest_validation(epochs: Sequence[Epoch]) -> tuple[int, float] | None:
+    scored = [(n, each.validation) for n, each in enumerate(epochs, 1) if each.validation is not None]
+    return scored[-1] if scored else None
+
+
+@dataclass(frozen=True)
+class RunningJob:
+    owner: Owner
+    name: str
+    trains: bool
+    position: Position | None = None  # None until a stage's first report
+
+
+class Curve(NamedTuple):
+    """The epochs so far of a stage that is training."""
+
+    owner: Owner
+    key: str
+    config: TrainConfig
+    epochs: Sequence[Epoch]
 
 
 @dataclass(frozen=True)
@@ -17,92 +68,45 @@ class Progress:
     reused: int
     stopped: int
     waiting: int  # distinct stages asked for and not finished, the running ones included
-    training: int
-    running: list[str]  # describes every running job, including scoring
+    running: Sequence[RunningJob]
     scores_done: int  # counted once for each run that needs them
     scores_left: int
     training_seconds: float
     scoring_seconds: float
-    curves: list[tuple[StageJob, Sequence[Epoch]]]  # the stages that ended an epoch since the last call
+    curves: Sequence[Curve]  # of the stages that ended an epoch since the last call
     workers: int = 1
     unplaced: int = 0  # workers that wait for a node
     notes: Sequence[tuple[int, str]] = ()  # other processes' log records since the last call
 
+    @property
+    def training(self) -> int:
+        return sum(job.trains for job in self.running)
+
+
+@dataclass(frozen=True)
+class Load:
+    """What the driver needs to know in order to begin and end variants."""
+
+    ended: Sequence[Owner]  # those of the owners asked about whose runs have all ended
+    jobs: int  # running, or ready to run
+    workers: int  # the most that there may be
+    is_halted: bool
+
 
 class Executor(Protocol):
-    def start_runs(self, runs: Sequence[Run]) -> None: ...
+    def start_runs(self, runs: Sequence[Run], owner: Owner = SOLE_OWNER) -> None: ...
 
     def finish_runs(self) -> None:
         """Waits for all the runs that were started. Raises the error that halted all work, if any."""
 
-    def results(self, timeout: float | None = None) -> tuple[list[RunResult], set[str]]:
-        """Returns the runs' results so far, and the keys of the stages that this executor trained."""
+    def results(
+        self, owner: Owner = SOLE_OWNER, timeout: float | None = None
+    ) -> tuple[list[RunResult], set[str]]:
+        """Returns an owner's results so far, and the keys of the stages that were trained for it."""
+
+    def release(self, owner: Owner) -> None:
+        """Forgets an owner whose results have been written."""
 
     def progress(self) -> Progress: ...
 
     def halt(self, error: Exception) -> None: ...
-
-
-@dataclass
-class Tally:
-    """Counts the work that has been done. Another thread may read it while work goes on."""
-
-    trained: set[str] = field(default_factory=set)  # the keys of stages
-    reused: int = 0
-    stopped: int = 0
-    training_seconds: float = 0.0
-    scoring_seconds: float = 0.0
-    _runs: list[tuple[RunResult, list[str]]] = field(default_factory=list)  # each with its plan ids
-    _curves: dict[str, tuple[StageJob, Sequence[Epoch]]] = field(default_factory=dict)
-
-    def begin(self, run: Run) -> RunResult:
-        self._runs.append((result := RunResult(run), list(run.chain.plan_ids())))
-        return result
-
-    def count(self, job: Job, stored: bool) -> None:
-        if isinstance(job, StageJob) and stored:
-            self.reused += 1
-        elif isinstance(job, StageJob):
-            self.trained.add(job.key)
-
-    def hear(self, job: Job, epochs: Sequence[Epoch]) -> None:
-        assert isinstance(job, StageJob)
-        self._curves[job.key] = (job, tuple(epochs))
-
-    @contextmanager
-    def timing(self, job: Job) -> Iterator[None]:
-        started = time.monotonic()
-        try:
-            yield
-        finally:
-            if isinstance(job, StageJob):
-                self.training_seconds += time.monotonic() - started
-            else:
-                self.scoring_seconds += time.monotonic() - started
-
-    def results(self) -> tuple[list[RunResult], set[str]]:
-        return [result.snapshot() for result, _ in self._runs], set(self.trained)
-
-    def progress(self, running: Sequence[tuple[Job, int]]) -> Progress:
-        """Sums up the progress. `running` holds each job under way, with its number of finished epochs."""
-        sound = [(result, plan_ids) for result, plan_ids in self._runs if not result.failures]
-        waiting = {
-            each for result, ids in sound for index, each in enumerate(ids) if index not in result.stages
-        }
-        scores_done = sum(len(result.records) for result, _ in sound)
-        return Progress(
-            trained=len(self.trained),
-            reused=self.reused,
-            stopped=self.stopped,
-            waiting=len(waiting),
-            training=sum(isinstance(job, StageJob) for job, _ in running),
-            running=[
-                f"{job}, epoch {epochs + 1}" if isinstance(job, StageJob) else str(job)
-                for job, epochs in running
-            ],
-            scores_done=scores_done,
-            scores_left=sum(result.run.scores for result, _ in sound) - scores_done,
-            training_seconds=self.training_seconds,
-            scoring_seconds=self.scoring_seconds,
-            curves=[self._curves.pop(key) for key in list(self._curves)],
-        )

@@ -1,7 +1,7 @@
 """The driver's handle on the coordinator."""
 
 import secrets
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -16,11 +16,11 @@ from ray.exceptions import (
 )
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from mocl_dist.data.rows import Rows
+from mocl_dist.data.prepare import PreparedTask
 from mocl_dist.errors import WorkError, brief
 from mocl_dist.pool.context import WorkerContext
 from mocl_dist.pool.coordinator import Coordinator
-from mocl_dist.pool.executor import Progress
+from mocl_dist.pool.executor import SOLE_OWNER, Load, Owner, Progress
 from mocl_dist.pool.hardware import WorkerResources
 from mocl_dist.runs.run import Run, RunResult
 from mocl_dist.spec.workers import WorkersSpec
@@ -36,15 +36,23 @@ class CoordinatorHandle:
     coordinator: Any
     name: str  # Tune's trials find the coordinator by this name
 
-    def start_runs(self, runs: Sequence[Run]) -> None:
-        _answer(self.coordinator.start_runs.remote(runs))
+    def start_runs(self, runs: Sequence[Run], owner: Owner = SOLE_OWNER) -> None:
+        _answer(self.coordinator.start_runs.remote(runs, owner))
 
     def finish_runs(self) -> None:
         if error := _answer(self.coordinator.finish_runs.remote()):
             raise error
 
-    def results(self, timeout: float | None = None) -> tuple[list[RunResult], set[str]]:
-        return _answer(self.coordinator.run_results.remote(), timeout)
+    def load(self, owners: Sequence[Owner], seconds: float) -> Load:
+        return _answer(self.coordinator.load.remote(owners, seconds))
+
+    def results(
+        self, owner: Owner = SOLE_OWNER, timeout: float | None = None
+    ) -> tuple[list[RunResult], set[str]]:
+        return _answer(self.coordinator.run_results.remote(owner), timeout)
+
+    def release(self, owner: Owner) -> None:
+        self.coordinator.release.remote(owner)
 
     def progress(self) -> Progress:
         return _answer(self.coordinator.progress.remote())
@@ -66,12 +74,14 @@ def _lost(error: BaseException) -> WorkError:
     return WorkError(f"a process beside the driver was lost, and the same command resumes: {brief(error)}")
 
 
-def share_rows(tasks: Mapping[str, Iterable[Rows]]) -> dict[str, Any]:
-    """Puts the rows into Ray's object store, as one object for each task.
+def share_rows(variants: Sequence[Mapping[str, PreparedTask]]) -> list[dict[str, Any]]:
+    """Puts the rows into Ray's object store, as one object for each task, however many variants have it.
 
     A task's splits share their tokens, which are then stored only once.
     """
-    return {name: ray.put({each.digest: each for each in splits}) for name, splits in tasks.items()}
+    tasks = {id(task): task for variant in variants for task in variant.values()}
+    shared = {key: ray.put({rows.digest: rows for rows in task.splits}) for key, task in tasks.items()}
+    return [{name: shared[id(task)] for name, task in variant.items()} for variant in variants]
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import socket
 import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -16,10 +17,10 @@ from mocl_dist.errors import AbandonedError, CrashedError, InputError, WorkError
 from mocl_dist.learning.config import Epoch
 from mocl_dist.learning.steps import Step
 from mocl_dist.pool.context import WorkerContext, require_shared
-from mocl_dist.runs.jobs import Job
+from mocl_dist.pool.executor import Position
+from mocl_dist.runs.jobs import Job, StageJob
 from mocl_dist.store import Record
 
-ASK_SECONDS = 0.2  # how often a running job asks whether it is still wanted
 CRASHES = "crashes"  # the subfolder of the sweep's folder that holds tracebacks
 
 
@@ -28,6 +29,7 @@ class Worker:
     def __init__(self, context: WorkerContext, coordinator: Any) -> None:
         self.context, self.coordinator = context, coordinator
         self.host = socket.gethostname()
+        self.variant = 0  # whose rows the running job reads
         logger = logging.getLogger("mocl_dist")
         logger.setLevel(logging.INFO)
         logger.addHandler(
@@ -40,7 +42,7 @@ class Worker:
 
         def find_rows(split: SplitId) -> Rows:
             task, digest = split
-            return fetch(self.context.rows[task])[digest]
+            return fetch(self.context.rows[self.variant][task])[digest]
 
         with self._keeping_traceback("a worker could not start", f"start-on-{self.host}"):
             self.runner = self.context.open_runner(
@@ -52,9 +54,10 @@ class Worker:
     def ping(self) -> None:
         pass
 
-    def run(self, job: Job) -> Record:
+    def run(self, job: Job, variant: int, step_seconds: float) -> Record:
+        self.variant = variant
         with self._keeping_traceback("crashed", job.key.replace("/", "-")):
-            return self.runner.run(job, _RemoteWatcher(self.coordinator, job.key))
+            return self.runner.run(job, _RemoteWatcher(self.coordinator, job, step_seconds))
 
     @contextmanager
     def _keeping_traceback(self, what: str, name: str) -> Iterator[None]:
@@ -70,20 +73,31 @@ class Worker:
 
 
 class _RemoteWatcher:
-    def __init__(self, coordinator: Any, key: str) -> None:
-        self.coordinator, self.key, self.asked = coordinator, key, time.monotonic()
+    """Reports to the coordinator without waiting for its answers, unless it is a whole epoch behind."""
+
+    def __init__(self, coordinator: Any, job: Job, step_seconds: float) -> None:
+        self.coordinator, self.key, self.step_seconds = coordinator, job.key, step_seconds
+        self.stepped_at = time.monotonic()
+        self.last_report: Any = None
+        # Only stages are ever pruned. The one call is answered when that happens, so nothing polls.
+        self.unwanted: Future[None] = (
+            coordinator.until_unwanted.remote(job.key).future() if isinstance(job, StageJob) else Future()
+        )
 
     def check(self) -> None:
-        if time.monotonic() - self.asked > ASK_SECONDS:
-            self.report(None)
+        if self.unwanted.done():
+            raise AbandonedError
 
     def step(self, step: Step) -> None:
-        self.check()
+        if time.monotonic() - self.stepped_at >= self.step_seconds:
+            self.coordinator.hear_step.remote(self.key, Position.at(step))
+            self.stepped_at = time.monotonic()
 
-    def report(self, epochs: Sequence[Epoch] | None) -> None:
-        if not ray.get(self.coordinator.heartbeat.remote(self.key, epochs)):
-            raise AbandonedError
-        self.asked = time.monotonic()
+    def report(self, epochs: Sequence[Epoch]) -> None:
+        if self.last_report is not None:
+            ray.get(self.last_report)
+        self.last_report = self.coordinator.hear_epochs.remote(self.key, epochs)
+        self.check()
 
 
 class Forwarder(logging.Handler):

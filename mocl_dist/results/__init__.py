@@ -1,5 +1,5 @@
 """A sweep's results, as Arrow tables."""
 
-from mocl_dist.results.files import load_results
+from mocl_dist.results.variants import load_results
 
 __all__ = ["load_results"]

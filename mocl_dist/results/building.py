@@ -12,8 +12,8 @@ from pydantic import BaseModel
 from mocl_dist.learning.config import Epoch
 from mocl_dist.migrations.stages import upgraded_predictions
 from mocl_dist.registry import Registry
-from mocl_dist.results.manifest import Cost
 from mocl_dist.results.schemas import KEPT_BESIDE, SCHEMAS
+from mocl_dist.results.spending import Spending, TrialTime
 from mocl_dist.results.statistics import peak
 from mocl_dist.runs.facts import Facts, FitFacts, ScoreFacts, StageFacts
 from mocl_dist.runs.run import RunResult, Score
@@ -107,18 +107,20 @@ class SweepResults:
         schemas = SCHEMAS | {name: pa.schema([*SCHEMAS[name], *own]) for name in ("trials", "stages")}
         return {name: pa.Table.from_pylist(rows[name], schema) for name, schema in schemas.items()}
 
-    def cost(self) -> Cost:
-        uses = Counter(key for key, _ in self.stage_uses())
-        seconds = {key: facts.seconds for key, facts in self.stage_uses()}
-        stopped = {
-            each.key: each for trial in self.trials for each in trial.stages if each.key not in seconds
-        }
-        return Cost(
-            training=sum(seconds.values()),
-            pruned=sum(epoch.seconds for stage in stopped.values() for epoch in stage.epochs),
-            scoring=sum(Facts.of(record).seconds for record in self.score_records().values()),
-            saved_by_sharing=sum(seconds[key] * (count - 1) for key, count in uses.items()),
-            saved_by_pruning=_saved_by_pruning(self.trials),
+    def spending(self) -> Spending:
+        def seconds(stages: Sequence[TrialStage]) -> float:
+            return sum(epoch.seconds for stage in stages for epoch in stage.epochs)
+
+        uses = [(key, facts.seconds) for key, facts in self.stage_uses()]
+        tried = (stage for trial in self.trials for stage in trial.stages)
+        return Spending(
+            stages=dict(uses),
+            stopped={stage.key: seconds([stage]) for stage in tried if not stage.facts},
+            scores={key: Facts.of(record).seconds for key, record in self.score_records().items()},
+            uses=Counter(key for key, _ in uses),
+            trials={
+                (each.study, each.number): TrialTime(each.state, seconds(each.stages)) for each in self.trials
+            },
         )
 
 
@@ -271,19 +273,3 @@ def _param_columns(params: Row) -> Row:
 
 def _numbered(epochs: Sequence[Epoch]) -> list[Row]:
     return [asdict(epoch) | {"epoch": number} for number, epoch in enumerate(epochs, 1)]
-
-
-def _saved_by_pruning(trials: Sequence[TrialResult]) -> float:
-    """Estimates the seconds saved, taking a pruned trial to need the mean of its study's complete ones."""
-
-    def seconds(trial: TrialResult) -> float:
-        return sum(epoch.seconds for stage in trial.stages for epoch in stage.epochs)
-
-    complete: dict[str, list[float]] = {}
-    for trial in trials:
-        if trial.state == "complete":
-            complete.setdefault(trial.study, []).append(seconds(trial))
-    usual = {study: sum(times) / len(times) for study, times in complete.items()}
-    return sum(
-        max(0, usual.get(trial.study, 0) - seconds(trial)) for trial in trials if trial.state == "pruned"
-    )

@@ -1,14 +1,22 @@
 """Reading a sweep's variants. Each is a sweep of its own, in a folder under OUT/NAME/variants."""
 
+import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
 
 from mocl_dist.errors import InputError, nearest
 from mocl_dist.results.comparisons import comparisons_table
-from mocl_dist.results.files import read_manifest, read_tables
+from mocl_dist.results.files import (
+    PREDICTIONS,
+    PackedTables,
+    read_manifest,
+    read_tables,
+    write_table,
+    write_tables,
+)
 from mocl_dist.results.manifest import Manifest
 from mocl_dist.results.schemas import SCHEMAS
 from mocl_dist.results.statistics import NamedSweep
@@ -16,6 +24,34 @@ from mocl_dist.spec.variants import BARE_AXIS
 from mocl_dist.store import Folder, digest
 
 VARIANTS = "variants"
+
+
+def load_results(path: str | os.PathLike[str]) -> dict[str, pa.Table]:
+    """Reads the results of a sweep. It imports neither Ray nor PyTorch.
+
+    Args:
+        path: The sweep's folder or URI, such as "results/demo".
+
+    Returns:
+        Its Arrow tables by name, such as "scores" and "trials".
+    """
+    return read_results(Folder.at(path))
+
+
+def read_results(sweep: Folder, names: Collection[str] = SCHEMAS) -> dict[str, pa.Table]:
+    """Read a sweep's tables. Until it has joined those of its variants, they are joined here."""
+    manifest = read_manifest(sweep)
+    if not manifest.variants or manifest.state != "running":
+        return read_tables(sweep, names)
+
+    def join(name: str) -> pa.Table:
+        if name == "comparisons":
+            return comparisons_table(read_variants(sweep))
+        return _joined(
+            {each: read_tables(variant_folder(sweep, each), [name])[name] for each in manifest.variants}
+        )
+
+    return {name: join(name) for name in names}
 
 
 def variant_folder(sweep: Folder, variant: str | None) -> Folder:
@@ -36,7 +72,7 @@ def read_variants(sweep: Folder) -> list[NamedSweep]:
 
 
 def read_variant(folder: Folder) -> NamedSweep:
-    manifest, tables = read_manifest(folder), read_tables(folder, SCHEMAS.keys() - {"comparisons"})
+    manifest, tables = read_manifest(folder), PackedTables(folder, SCHEMAS.keys() - {"comparisons"})
     return NamedSweep(tables, manifest, manifest.variant, manifest.axes)
 
 
@@ -58,20 +94,29 @@ def choose_variant(sweep: Folder, wanted: str | None) -> Folder:
     return variant_folder(sweep, fitting[0])
 
 
-def joined_tables(variants: Sequence[NamedSweep]) -> dict[str, pa.Table]:
-    """Concatenate the variants' tables, naming the variant in each row, and compare across them."""
+def write_joined_tables(sweep: Folder, variants: Sequence[NamedSweep]) -> None:
+    """Write the variants' tables end to end, and the comparisons across them."""
+    for name, schema in SCHEMAS.items():
+        if name in PREDICTIONS:
+            parts = (_labelled(each.tables[name].select(schema.names), each.name) for each in variants)
+            write_table(sweep, name, schema, parts)
+        elif name == "comparisons":
+            write_tables(sweep, {name: comparisons_table(variants)})
+        else:
+            write_tables(sweep, {name: joined_table(variants, name)})
 
-    def labelled(table: pa.Table, name: str) -> pa.Table:
-        return table.set_column(table.column_names.index("variant"), "variant", pa.repeat(name, len(table)))
 
-    tables = {
-        table: pa.concat_tables(
-            [labelled(each.tables[table], each.name) for each in variants], promote_options="permissive"
-        )
-        for table in SCHEMAS
-        if table != "comparisons"
-    }
-    return tables | {"comparisons": comparisons_table(variants)}
+def joined_table(variants: Sequence[NamedSweep], name: str) -> pa.Table:
+    return _joined({each.name: each.tables[name] for each in variants})
+
+
+def _joined(by_variant: Mapping[str, pa.Table]) -> pa.Table:
+    tables = [_labelled(table, variant) for variant, table in by_variant.items()]
+    return pa.concat_tables(tables, promote_options="permissive")
+
+
+def _labelled(table: pa.Table, variant: str) -> pa.Table:
+    return table.set_column(table.column_names.index("variant"), "variant", pa.repeat(variant, len(table)))
 
 
 def sweep_file_of(manifests: Sequence[Manifest]) -> dict[str, Any]:

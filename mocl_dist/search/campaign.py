@@ -15,17 +15,25 @@ from mocl_dist.spec import Params, SearchSpec
 log = logging.getLogger(__name__)
 
 
+def trials_at_once(search: SearchSpec, workers: int) -> int:
+    """The most trials of one study that run at once."""
+    # TPE learns only from trials that have ended, so its trials are spread over at least four rounds.
+    rounds = 4 if search.sampler == "tpe" else 1
+    return search.concurrency or min(workers, math.ceil(search.trials / rounds))
+
+
 class Campaign:
-    def __init__(self, journal: Journal, plan: Plan, search: SearchSpec, method: str, workers: int) -> None:
+    def __init__(
+        self, journal: Journal, plan: Plan, search: SearchSpec, method: str, workers: int, label: str = ""
+    ) -> None:
+        self.label = label  # begins its lines in the log
         self.journal, self.plan, self.search, self.method = journal, plan, search, method
         self.params = plan.given(method)  # with the winners so far
         order = plan.spec.orders[0]
         ends = range(1, len(order) + 1) if search.strategy == "stream" else [len(order)]
         self.upcoming = [order[:end] for end in ends if axes_of(plan, search, method, order[:end])]
         self._most_open = 1 if plan.traits(method).chained else max(len(self.upcoming), 1)
-        # TPE learns only from trials that have ended, so its trials are spread over at least four rounds.
-        rounds = 4 if search.sampler == "tpe" else 1
-        self._per_study = search.concurrency or min(workers, math.ceil(search.trials / rounds))
+        self._per_study = trials_at_once(search, workers)
         self.concurrency = min(self._per_study * self._most_open, max(self._per_study, workers))
         self.studies: list[Study] = []
         self.open: list[Study] = []  # those with trials left
@@ -36,6 +44,15 @@ class Campaign:
     @property
     def winners(self) -> dict[str, Params] | None:
         return None if self.open or self.failure else self.params
+
+    @property
+    def has_begun(self) -> bool:
+        return bool(self._running)
+
+    @property
+    def has_ended(self) -> bool:
+        """Whether it has won or failed, and none of its trials is still running."""
+        return (not self.open or self.failure is not None) and not self._running.total()
 
     @property
     def stages_left(self) -> int:
@@ -69,7 +86,7 @@ class Campaign:
                 f"{name} {value:.3g}" if isinstance(value, float) else f"{name} {value}"
                 for name, value in told.params.items()
             )
-            log.info("%s, trial %d (%s): %s", study.label, number, values or "as given", value)
+            log.info("%s%s, trial %d (%s): %s", self.label, study.label, number, values or "as given", value)
             self._advance()
         else:
             # Skipping this trial would change the search, so it stays open until the sweep is resumed.

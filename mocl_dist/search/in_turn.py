@@ -10,7 +10,7 @@ from mocl_dist.search.study import Attempt
 
 
 def run_in_turn(
-    campaigns: Sequence[Campaign], executor: InProcess, on_won: Callable[[Campaign], None]
+    campaigns: Sequence[Campaign], executor: InProcess, on_end: Callable[[Campaign], None]
 ) -> None:
     def is_pruned(attempt: Attempt, trial: Trial) -> bool:
         attempt.observe(trial.curve())
@@ -21,5 +21,4 @@ def run_in_turn(
             trial = attempt.study.cluster_trial(attempt.params)
             executor.run_trial(trial, partial(is_pruned, attempt, trial))
             campaign.conclude(attempt, trial)
-        if campaign.winners:
-            on_won(campaign)
+        on_end(campaign)

@@ -5,7 +5,6 @@ its suggestions on an old study. So the journal is the only state, and every sta
 """
 
 import os
-from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -18,10 +17,12 @@ from ray.tune.search import Searcher
 
 from mocl_dist.errors import WorkError
 from mocl_dist.pool.handle import CoordinatorHandle
+from mocl_dist.search.agenda import Agenda
 from mocl_dist.search.campaign import Campaign
 from mocl_dist.search.study import Attempt
 from mocl_dist.search.trainable import FollowTrial
 
+MOST_TRIALS = 1000  # at once; each takes this share of the node's own resource
 TUNE_SETTINGS = {
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # with it, `fit` returns as if the search had ended
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
@@ -37,29 +38,24 @@ class _DriverOnly:
 
 
 class CampaignSearcher(_DriverOnly, Searcher):
-    def __init__(
-        self, campaigns: Sequence[Campaign], handle: CoordinatorHandle, on_won: Callable[[Campaign], None]
-    ) -> None:
+    def __init__(self, agenda: Agenda, handle: CoordinatorHandle) -> None:
         super().__init__()
-        self.campaigns, self.handle, self.on_won = list(campaigns), handle, on_won
+        self.agenda, self.handle = agenda, handle
         self.attempts: dict[str, tuple[Campaign, Attempt]] = {}
         self.error: Exception | None = None
 
     def suggest(self, trial_id: str) -> Any:
         if self.error:
             return Searcher.FINISHED
-        for campaign in list(self.campaigns):
-            if attempt := campaign.ask():
-                self.attempts[trial_id] = (campaign, attempt)
-                # The work starts now, while Tune still finds the trial an actor.
-                trial = attempt.study.cluster_trial(attempt.params)
-                ray.get(self.handle.coordinator.start_trial.remote(trial_id, trial))
-                return {"ticket": trial_id, "coordinator": self.handle.name}
-            if campaign.winners or campaign.failure:
-                self.campaigns.remove(campaign)
-                if campaign.winners:
-                    self.on_won(campaign)
-        return None if self.campaigns else Searcher.FINISHED
+        self.agenda.retire_ended()
+        if len(self.attempts) >= self.agenda.most_trials or not (asked := self.agenda.ask()):
+            return Searcher.FINISHED if self.agenda.is_done else None
+        errand, attempt = asked
+        self.attempts[trial_id] = (errand.campaign, attempt)
+        # The work starts now, while Tune still finds the trial an actor.
+        trial = attempt.study.cluster_trial(attempt.params)
+        ray.get(self.handle.coordinator.start_trial.remote(trial_id, trial, errand.owner))
+        return {"ticket": trial_id, "coordinator": self.handle.name}
 
     def on_trial_complete(
         self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
@@ -87,26 +83,18 @@ class PruningScheduler(_DriverOnly, FIFOScheduler):
         return self.STOP if attempt.pruned else self.CONTINUE
 
 
-def run_campaigns(
-    campaigns: Sequence[Campaign],
-    handle: CoordinatorHandle,
-    scratch: Path,
-    on_won: Callable[[Campaign], None],
-) -> None:
-    """Runs the campaigns, and calls `on_won` as soon as one has its winners.
-
-    A campaign that fails has its `failure` set.
-    """
-    searcher = CampaignSearcher(campaigns, handle, on_won)
+def run_campaigns(agenda: Agenda, handle: CoordinatorHandle, scratch: Path) -> None:
+    """Runs the agenda's campaigns until it is done. A campaign that fails has its `failure` set."""
+    searcher = CampaignSearcher(agenda, handle)
     # Trials ask for a sliver of this node and no CPU, since a head has none and workers may hold them all.
-    placement = tune.PlacementGroupFactory([{f"node:{ray.util.get_node_ip_address()}": 0.001}])
+    placement = tune.PlacementGroupFactory([{f"node:{ray.util.get_node_ip_address()}": 1 / MOST_TRIALS}])
     tuner = tune.Tuner(
         tune.with_resources(FollowTrial, placement),
         tune_config=tune.TuneConfig(
             search_alg=searcher,
             scheduler=PruningScheduler(searcher),
             num_samples=-1,
-            max_concurrent_trials=sum(campaign.concurrency for campaign in campaigns),
+            max_concurrent_trials=MOST_TRIALS,
             reuse_actors=True,
             trial_dirname_creator=lambda trial: trial.trial_id,
         ),

@@ -13,6 +13,7 @@ import re
 import secrets
 import time
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -116,10 +117,11 @@ class Store:
         self.folder.remove(key)
 
     def stored(self, keys: Iterable[str]) -> set[str]:
-        """Returns the keys that have a record. It lists the store once, and does not check their files."""
-        wanted = set(keys)
-        files = self.folder.files() if wanted else {}
-        return wanted & {_key_of(path) for path in files if path.endswith(f"/{RECORD}")}
+        """Returns the keys that have a record. It does not check their files."""
+        wanted = list(set(keys))
+        with ThreadPoolExecutor() as threads:  # a bucket answers slowly
+            attempts = threads.map(self._attempts, wanted)
+        return {key for key, recorded in zip(wanted, attempts, strict=True) if any(recorded.values())}
 
     def usage(self) -> dict[str, tuple[int, float]]:
         """Returns each key's size in bytes, and the time when it was last written."""

@@ -122,6 +122,18 @@ class Folder:
         else:
             self.write(name, (self.read(name) or b"") + data)
 
+    def extend(self, name: str, size: int, data: bytes) -> bool:
+        """Appends to a file on a disk, unless it is missing or has another size. Returns whether it did."""
+
+        def extend(_: fs.FileSystem, path: str) -> bool:
+            if not Path(path).is_file() or Path(path).stat().st_size != size:
+                return False
+            with Path(path).open("ab") as file:
+                file.write(data)
+            return True
+
+        return self._attempt("write", name, extend)
+
     def files(self, name: str = "") -> dict[str, fs.FileInfo]:
         """Lists the files at every depth, by their paths from `name`.
 

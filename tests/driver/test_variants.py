@@ -3,18 +3,24 @@
 import json
 import shutil
 
+import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 
 from mocl_dist import Learner, WorkError, load_results, run_sweep
 from mocl_dist.driver.maintenance.garbage import unused_entries
+from mocl_dist.driver.output.writer import SweepWriter
+from mocl_dist.driver.steps.preparing import prepare_variants, sharing_workers
+from mocl_dist.results.files import read_manifest
 from mocl_dist.results.variants import read_variants, sweep_file_of, variant_folder
-from mocl_dist.spec import yaml_text
-from mocl_dist.store import Folder
-from tests.support.commands import ctrl_c_at_stage, mocl, predictions, rows, summary, sweep
+from mocl_dist.spec import load_variants, yaml_text
+from mocl_dist.store import Folder, Store
+from tests.support.commands import ctrl_c_at_stage, mocl, predictions, rows, summary
 from tests.support.tasks import write_sweep
 
 NAMES = [f"model={model}, params.tasks.moods.lr={lr}" for model in ("t5", "bert") for lr in (0.05, 0.01)]
+LABELS = ["good", "bad"] * 20
 
 
 @pytest.fixture(scope="module")
@@ -57,6 +63,68 @@ def test_each_variant_equals_the_sweep_run_alone_and_shared_stages_train_once(
     assert last == predictions(tmp_path / "tiny")
     assert [path.parent for path in folder.rglob("report.html")] == [folder]
     assert not unused_entries(Folder.at(finished))
+
+
+def test_the_cost_of_shared_stages_and_scores_counts_once(finished):
+    store, whole = Store(Folder.at(finished / "stages")), read_manifest(Folder.at(finished / "tiny"))
+    facts = {key: store.find(key).facts for key in store.usage()}
+    for cost, mark in [(whole.cost.training, "epochs"), (whole.cost.scoring, "scores")]:
+        assert cost == pytest.approx(sum(each["seconds"] for each in facts.values() if mark in each))
+    shared = {row["stage"] for row in rows(finished / "tiny", "runs", task="animals")}
+    assert whole.cost.saved_by_sharing == pytest.approx(sum(facts[key]["seconds"] for key in shared))
+
+
+def test_a_variants_results_appear_as_it_ends_and_are_joined_into_files_once(file, out, monkeypatch, capsys):
+    folder, finish, seen = out / "again", SweepWriter.finish, []
+
+    def watched_finish(writer, *rest):
+        finish(writer, *rest)
+        assert not (folder / "tables").exists() and (writer.folder.local_path / "summary.json").exists()
+        seen.append(load_results(folder))
+        assert f"in the tables: {2 * len(seen)} stages" in mocl(capsys, "status", folder)
+
+    monkeypatch.setattr(SweepWriter, "finish", watched_finish)
+    run_sweep(file, ["name=again"], out=out, workers=0)
+    variants = [pc.unique(each["predictions"]["variant"]).to_pylist() for each in seen]
+    assert variants == [NAMES[:count] for count in (1, 2, 3, 4)]
+    assert all(pq.read_table(folder / f"tables/{name}.parquet") == table for name, table in seen[-1].items())
+
+
+def test_variants_share_workers_and_rows_unless_they_need_others(file):
+    def prepared(*axes):
+        return prepare_variants(load_variants(file, axes, None), search=True)
+
+    def groups(variants):
+        return sharing_workers([each.in_this_process() for each in variants])
+
+    variants = prepared("variants.data.train_per_class=[4, 8]")
+    assert groups(variants) == [[0, 1, 2, 3], [4, 5, 6, 7]]
+    assert len({id(each.tasks["moods"]) for each in variants}) == 4
+    assert groups(prepared("search={trials: 2, seconds: 60}")) == [[0], [1], [2], [3]]
+
+
+def test_variants_on_one_runner_keep_their_own_rows(bert_folder, tmp_path):
+    """Their rows have equal digests, and their classes are numbered differently."""
+    file = write_sweep(tmp_path, bert_folder, orders=[["moods"]], routers=[], data={})
+    orders = [{each: each for each in order} for order in (["good", "bad"], ["bad", "good"])]
+    own = {"train": "moods.csv", "validation": "moods_test.csv", "test": "moods_test.csv"}
+    variants = {f"v{n}": {"tasks.moods": own | {"labels": each}} for n, each in enumerate(orders)}
+    overrides = {"variants": {"labels": variants}, "data.overlap": "keep"}
+    scores = run_sweep(file, overrides, data_dir=tmp_path, out=tmp_path, workers=0)["scores"]
+    assert len(scores) == 2 and min(scores["value"].to_pylist()) >= 0.8
+
+
+def test_variants_with_tables_in_memory_of_one_size_keep_their_own(file):
+    tables = {
+        word: {"tasks.moods.train": pa.table({"text": [f"{word} {n}" for n in range(40)], "label": LABELS})}
+        for word in ("film", "music")
+    }
+    fields = {
+        "extends": str(file),
+        "variants": {"model": None, "params.tasks.moods.lr": None, "rows": tables},
+    }
+    one, other = prepare_variants(load_variants(fields, (), None), search=False)
+    assert one.plan.tasks["moods"].train != other.plan.tasks["moods"].train
 
 
 def test_dry_run_and_check_count_shared_stages_once(file, tmp_path, capsys):
@@ -132,15 +200,13 @@ def test_a_variant_that_fails_does_not_stop_the_next(file, out):
     assert summary(out / "tiny")["state"] == "failed"
 
 
+def test_variants_may_search_a_range(file, out):
+    axes = ["variants.model.t5=null", "variants.params.tasks.moods.lr=[0.05]"]
+    run_sweep(file, [*axes, "search={trials: 1, space: {lr: {low: 0.01, high: 0.1}}}"], out=out, workers=0)
+    assert [row["variant"] for row in rows(out / "tiny", "trials", winner=True)] == [NAMES[2]] * 2
+
+
 def test_no_name_leads_out_of_the_variants_folder_or_into_anothers(tmp_path):
     names = ["../..", "..", "a=/x", "a=-x", "A=-x", "温度=1", "湿度=1", "x" * 999]
     folders = [variant_folder(Folder.at(tmp_path), name).parts[1].casefold() for name in names]
     assert len(set(folders)) == len(names) and all("/" not in each and 6 < len(each) < 99 for each in folders)
-
-
-@pytest.mark.slow
-def test_variants_with_a_search_share_one_ray(file, tmp_path):
-    search = "search={trials: 2, space: {prefix_length: [2, 3]}}"
-    assert "variant 2 of 2" in sweep(file, tmp_path, "variants.model.t5=null", search)
-    assert {row["variant"] for row in rows(tmp_path / "tiny", "trials", winner=True)} == set(NAMES[2:])
-    assert len(list((tmp_path / "tiny").rglob("best.yaml"))) == 2

@@ -1,12 +1,15 @@
 """The broker and worker pool on real Ray, with workers that sleep in place of training."""
 
+import time
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
 import pytest
 import ray
 
-from benchmarks.simulation import Pace, simulated_plan, simulated_pool
+from benchmarks.simulation import Pace, run_variants, simulated_plan, simulated_pool
+from mocl_dist.driver.steps.schedule import ranks
 from mocl_dist.errors import CrashedError, StorageError, WorkError
 from mocl_dist.pool.connection import connected
 from mocl_dist.pool.trials import Trial
@@ -55,6 +58,51 @@ def test_a_shared_stage_stops_only_when_nobody_wants_it(tmp_path):
         wait_for(lambda: handle.progress().stopped == 1, "the stop")
         assert (handle.progress().training, handle.progress().workers) == (0, 1)
         assert not list(tmp_path.rglob("record.json"))
+
+
+def test_a_long_epoch_shows_its_steps_and_is_stopped_in_their_midst(tmp_path):
+    chain = simulated_plan(orders=["a"], seeds=1, methods=["mocl"]).given_runs()[0].chain
+    with simulated_pool(tmp_path, workers=1, pace=Pace({"a": 1000}, step_seconds=0.1)) as handle:
+        ray.get(handle.coordinator.start_trial.remote("trial", Trial([chain], by_epoch=True)))
+        (job,) = wait_for(lambda: [job for job in handle.progress().running if job.position], "a step")
+        assert job.name.startswith("mocl: a (seed 0") and job.position.steps[1] == 10_000
+        ray.get(handle.coordinator.end_trial.remote("trial"))
+        wait_for(lambda: handle.progress().stopped == 1, "the stop")
+
+
+def test_variants_fill_the_workers_share_stages_and_are_forgotten_as_they_end(tmp_path):
+    class Meeting:
+        """Each first stage waits until three have begun, though a variant has only one chain."""
+
+        def __init__(self, setup, store, find_rows):
+            self.sleeper = Pace()(setup, store, find_rows)
+
+        def run(self, job, watcher):
+            (tmp_path / f"begun-{job.key[-8:]}").touch()
+            deadline = time.monotonic() + 120
+            while len(list(tmp_path.glob("begun-*"))) < 3:
+                assert time.monotonic() < deadline
+                time.sleep(0.05)
+            return self.sleeper.run(job, watcher)
+
+    plan = simulated_plan(orders=["ab"], seeds=1, methods=["mocl"], epochs=2)
+    plans = [replace(plan, model=str(number % 10)) for number in range(12)]
+    with simulated_pool(tmp_path, workers=3, pace=Meeting, processes=1, retries=0) as handle:
+        ended = run_variants(handle, plans, workers=3)
+        kept = ray.get(handle.coordinator.__ray_call__.remote(lambda actor: len(actor.broker.works)))
+    assert sorted(ended) == list(range(12)) and not any(each.causes() for each in ended.values())
+    for (result,) in (each.runs for each in ended.values()):
+        assert len(result.stages) == 2 and len(result.records) == result.run.scores
+    assert sum(len(each.trained) for each in ended.values()) == 20
+    assert ended[10].runs[0].stages == ended[0].runs[0].stages and kept == 2 + result.run.scores
+
+
+@pytest.mark.parametrize(
+    ("widths", "workers", "expected"),
+    [([3] * 4, 24, [0, 0, 0, 0]), ([3] * 4, 3, [0, 1, 2, 2]), ([3] * 4, 1, [0, 1, 2, 3])],
+)
+def test_the_last_variants_share_a_rank_if_one_alone_would_leave_workers_idle(widths, workers, expected):
+    assert ranks(widths, workers) == expected
 
 
 def test_a_stored_stage_replays_its_epochs_without_a_worker(tmp_path):

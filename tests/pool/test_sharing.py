@@ -41,7 +41,9 @@ def test_115_000_rows_are_tokenized_once_and_reach_a_worker_without_copies(
     (out := Folder.at(tmp_path)).write("shared", b"shared")
     with connected():
         prepared, resources = prepared.with_resources(Cluster.of_ray(), 1)
-        context = prepared.context(resources, Store(out), SharedFile(out, "shared", "shared"))
+        context = preparing.worker_context(
+            [prepared], resources, Store(out), SharedFile(out, "shared", "shared")
+        )
         worker = Worker.remote(replace(context, open_runner=lambda setup, store, find_rows: find_rows), None)
         ray.get(worker.prepare.remote())
         # One address for every seed and stage, and read-only: the node's shared memory itself.

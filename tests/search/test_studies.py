@@ -32,7 +32,7 @@ def open_campaign(file, tmp_path_factory):
 
     def open_campaign(*overrides, folder=out, workers=1):
         plan = prepare(load_sweep(file, ["params.epochs=6", *overrides]), search=True).plan
-        journal = Journal(folder, tmp_path_factory.mktemp("scratch"))
+        journal = Journal(folder)
         return Campaign(journal, plan, plan.spec.search, plan.spec.methods[0], workers)
 
     return open_campaign

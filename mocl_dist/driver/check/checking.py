@@ -4,7 +4,7 @@ import secrets
 import socket
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol
 
@@ -14,6 +14,7 @@ from mocl_dist.driver.console import duration
 from mocl_dist.driver.output.paths import store_in
 from mocl_dist.driver.planning.dry_run import describe_variants, describe_workload
 from mocl_dist.driver.planning.estimate import TimeEstimate, TimeRange, estimate
+from mocl_dist.driver.planning.width import describe_width, time_in_all
 from mocl_dist.driver.planning.workload import Workload, find_workload
 from mocl_dist.driver.steps.preparing import Prepared
 from mocl_dist.errors import InputError, StorageError, WorkError
@@ -48,12 +49,14 @@ def check_sweep(variants: Sequence[Prepared], out: Folder, workers: int | None) 
     timed: dict[tuple[Any, ...], list[Timing]] = {}
     workloads: list[Workload] = []
     times: list[TimeEstimate | None] = []
+    placed: list[tuple[Prepared, WorkerResources]] = []
     with _shared_file_in(out) as shared_file, nullcontext() if workers == 0 else connected():
         for variant in variants:
             if workers == 0:
                 prepared, resources = variant.in_this_process()
             else:
                 prepared, resources = variant.with_resources(Cluster.of_ray(), workers)
+            placed.append((prepared, resources))
             yield prepared.describe(resources)
             # Rates are per token, so variants that differ only in their rows or settings share them.
             kinds = {spec.config.kind for run in prepared.plan.given_runs() for spec in run.chain.specs}
@@ -69,7 +72,10 @@ def check_sweep(variants: Sequence[Prepared], out: Folder, workers: int | None) 
     if variants[0].axes:
         yield describe_variants(workloads)
         if all(times):
-            yield "in all, " + _describe_time(sum(filter(None, times), TimeEstimate()), resources.device)
+            yield "in all, " + _describe_time(
+                time_in_all(list(filter(None, times)), placed), resources.device
+            )
+    yield from describe_width(workloads, placed)
     if failures:
         raise WorkError("\n".join(["the check failed", *dict.fromkeys(failures)]))
     yield "the check passed"
@@ -165,7 +171,7 @@ def _estimate(workload: Workload, timings: list[Timing], resources: WorkerResour
     share = workload.prepared.spec.workers.gpu_share if resources.device == "cuda" else 1
     rates = [timing.rates.times(factor) for timing in timings for factor in (1, 1 / share)]
     time = estimate(workload, rates, resources.workers)
-    return TimeEstimate(TimeRange(time.device.low * share, time.device.high * share), time.wall)
+    return replace(time, device=TimeRange(time.device.low * share, time.device.high * share))
 
 
 def _describe_time(time: TimeEstimate, device: str) -> str:

@@ -3,25 +3,25 @@
 import logging
 import threading
 import time
-from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import Any
 
 import pyarrow as pa
 
+from mocl_dist.driver.output.clock import Stint
 from mocl_dist.driver.output.lease import Lease, State
 from mocl_dist.driver.output.paths import TRACKING
 from mocl_dist.driver.output.provenance import best_file, first_manifest
 from mocl_dist.driver.output.publishing import claim, publish_report, write_summary
 from mocl_dist.driver.steps.preparing import Prepared
-from mocl_dist.learning.config import Epoch
+from mocl_dist.pool.executor import Curve
 from mocl_dist.pool.hardware import WorkerResources
 from mocl_dist.results.building import SweepResults, prediction_tables
 from mocl_dist.results.comparisons import comparisons_table
 from mocl_dist.results.files import BEST, SUMMARY, write_manifest, write_tables
 from mocl_dist.results.manifest import Manifest
+from mocl_dist.results.spending import Spending
 from mocl_dist.results.statistics import NamedSweep, Tables
-from mocl_dist.runs.jobs import StageJob
 from mocl_dist.spec import Params, yaml_text
 from mocl_dist.store import Store
 from mocl_dist.tracking.points import epoch_points, score_points, table_points
@@ -45,6 +45,7 @@ class SweepWriter:
         self.manifest = first_manifest(prepared, resources.device, started)
         self.trained: set[str] = set()  # the keys of the stages, filled in when the sweep ends
         self.reused: set[str] = set()
+        self.spending: Spending | None = None  # as of the last write
         self.resumed: Manifest | None = None  # the manifest that an earlier invocation of the same sweep left
         self._writing = threading.Lock()
 
@@ -53,8 +54,8 @@ class SweepWriter:
         """Whether the same sweep has finished before. Only complete results may then replace its own."""
         return self.resumed is not None and self.resumed.state == "finished"
 
-    def begin(self, results: SweepResults, started: float) -> None:
-        self.started, self.resumed = started, claim(self.folder, self.manifest)
+    def begin(self, results: SweepResults, stint: Stint) -> None:
+        self.stint, self.resumed = stint, claim(self.folder, self.manifest)
         if not self.resumed:
             self._write(results.tables(), results, "running")
         elif not self.repeats_finished:
@@ -62,13 +63,10 @@ class SweepWriter:
         sweep = TrackedSweep(self.prepared.title, self.folder.child(TRACKING), self.manifest.sweep_file())
         self.tracking = Tracking(self.prepared.spec.tracking, sweep)
 
-    def follow(self, curves: Iterable[tuple[StageJob, Sequence[Epoch]]]) -> None:
-        """Sends the trackers the epochs so far of the stages that are training."""
-        for job, epochs in curves:
-            config = job.spec.config
-            self.tracking.send(
-                epoch_points(job.key, config.task.name, config.seed, config.lr, map(asdict, epochs))
-            )
+    def follow(self, curve: Curve) -> None:
+        """Sends the trackers the epochs so far of a stage that is training."""
+        config, epochs = curve.config, map(asdict, curve.epochs)
+        self.tracking.send(epoch_points(curve.key, config.task.name, config.seed, config.lr, epochs))
 
     def save(self, results: SweepResults, state: State = "running") -> dict[str, pa.Table]:
         """Saves what has finished so far, except the predictions, which are many and slow to gather."""
@@ -88,7 +86,7 @@ class SweepWriter:
 
     def finish(
         self, results: SweepResults, state: State, winners: dict[str, dict[str, Params]] | None
-    ) -> dict[str, pa.Table]:
+    ) -> None:
         truth = {
             name: {"row": task.test_source_rows, "label": pa.array(task.test.label_names(), pa.string())}
             for name, task in self.prepared.tasks.items()
@@ -103,7 +101,7 @@ class SweepWriter:
         self.tracking.send(table_points(tables))
         self.tracking.send(score_points(sweep.headline()))
         self.tracking.close(state)
-        return tables
+        self.stint.leave()
 
     def _publish(
         self,
@@ -122,13 +120,14 @@ class SweepWriter:
 
     def _write(self, tables: Tables, results: SweepResults, state: State) -> None:
         self.lease.require_held()
-        entries, seconds = results.entries(), time.time() - self.started
+        entries, seconds = results.entries(), self.stint.share()
+        spending = results.spending()
         if self.resumed:
             entries |= set(() if state == "finished" else self.resumed.entries)
             seconds += self.resumed.seconds or 0
         update: dict[str, Any] = {
             "state": state,
-            "cost": results.cost(),
+            "cost": spending.cost(),
             "entries": sorted(entries),
             "seconds": seconds,
         }
@@ -136,7 +135,7 @@ class SweepWriter:
             update |= {"command": self.resumed.command, "seconds": self.resumed.seconds}
         with self._writing:
             if self.manifest.state == "running":  # a slow write of progress must not undo the last one
-                self.manifest = self.manifest.model_copy(update=update)
+                self.manifest, self.spending = self.manifest.model_copy(update=update), spending
                 write_tables(self.folder, tables)
                 write_manifest(self.folder, self.manifest)
 
@@ -146,5 +145,5 @@ class SweepWriter:
         found = untrained & {stage.record.key for run in results.runs for stage in run.stages.values()}
         # Trials that the journal already held were not asked for again, so their stages may be gone.
         self.trained, self.reused = set(results.trained), found | self.store.stored(untrained - found)
-        counts, seconds = (len(self.trained), len(self.reused)), time.time() - self.started
+        counts, seconds = (len(self.trained), len(self.reused)), time.time() - self.stint.started
         write_summary(self.folder, [sweep], sweep.tables["failures"], state, *counts, seconds)

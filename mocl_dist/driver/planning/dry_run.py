@@ -7,6 +7,7 @@ from typing import Any
 
 from mocl_dist.driver.output.paths import store_in
 from mocl_dist.driver.planning.estimate import Rates, TimeEstimate, count_tokens, estimate
+from mocl_dist.driver.planning.width import describe_width, time_in_all
 from mocl_dist.driver.planning.workload import SearchWork, Workload, find_workload
 from mocl_dist.driver.steps.preparing import Prepared
 from mocl_dist.errors import InputError
@@ -43,6 +44,7 @@ def describe_plan(variants: Sequence[Prepared], out: Folder, workers: int | None
         yield from (f"order {number}: {' > '.join(order)}" for number, order in enumerate(spec.orders, 1))
         yield from describe_workload(workload)
         if not workload.jobs:
+            times.append(TimeEstimate())
             continue
         alike = [each for each in workloads if each.prepared.model == prepared.model]
         epochs = [epoch for each in alike for epoch in _stored_epochs(each, resources.device)]
@@ -51,8 +53,9 @@ def describe_plan(variants: Sequence[Prepared], out: Folder, workers: int | None
         yield f"{_describe_time(time)}, from {len(epochs)} timed epochs" if time else UNTIMED
     if variants[0].axes:
         yield describe_variants(workloads)
-        if times and all(times):
-            yield "in all, " + _describe_time(sum(filter(None, times), TimeEstimate()))
+        if all(times) and any(each.jobs for each in workloads):
+            yield "in all, " + _describe_time(time_in_all(list(filter(None, times)), placed))
+    yield from describe_width(workloads, placed)
     yield f"results: {folder}"
 
 

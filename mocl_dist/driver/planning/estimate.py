@@ -45,9 +45,11 @@ class TimeRange:
 class TimeEstimate:
     device: TimeRange = TimeRange(0, 0)
     wall: TimeRange = TimeRange(0, 0)  # once the workers have started
+    work: TimeRange = TimeRange(0, 0)  # of all workers, which is more than `device` if they share a GPU
+    path: TimeRange = TimeRange(0, 0)  # of the longest sequence of jobs that must follow one another
 
     def __add__(self, other: "TimeEstimate") -> "TimeEstimate":
-        return TimeEstimate(self.device + other.device, self.wall + other.wall)
+        return TimeEstimate(**{name: own + getattr(other, name) for name, own in vars(self).items()})
 
 
 def count_tokens(rows: Rows) -> int:
@@ -60,14 +62,19 @@ def estimate(workload: Workload, rates: Sequence[Rates], workers: int) -> TimeEs
     """Estimates a range, from the best case at the fastest of `rates` to the worst case at the slowest."""
     best = [_Case(workload, each.times(1 / MARGIN), workers, worst=False).seconds() for each in rates]
     worst = [_Case(workload, each.times(MARGIN), workers, worst=True).seconds() for each in rates]
-    return TimeEstimate(
-        device=TimeRange(min(total for total, _ in best), max(total for total, _ in worst)),
-        # The bounds of any schedule that leaves no worker idle while a job waits (Graham, 1969).
-        wall=TimeRange(
-            min(max(total / workers, serial) for total, serial in best),
-            max((total - serial) / workers + serial for total, serial in worst),
-        ),
-    )
+    work = TimeRange(min(total for total, _ in best), max(total for total, _ in worst))
+    path = TimeRange(min(serial for _, serial in best), max(serial for _, serial in worst))
+    return TimeEstimate(work, wall_time(work, path, workers), work, path)
+
+
+def wall_time(work: TimeRange, path: TimeRange, workers: int) -> TimeRange:
+    """The bounds of any schedule that leaves no worker idle while a job waits (Graham, 1969)."""
+    return TimeRange(max(work.low / workers, path.low), (work.high - path.high) / workers + path.high)
+
+
+def work_and_path(workload: Workload, rates: Rates) -> tuple[float, float]:
+    """The seconds of all the work, and of its critical path, if every stage takes all its epochs."""
+    return _Case(workload, rates, workers=1, worst=True).seconds()
 
 
 class _Case:

@@ -1,10 +1,8 @@
 """What is left of a sweep, given its store and its search's journal. Finding out writes nothing."""
 
-import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from mocl_dist.driver.steps.preparing import Prepared
@@ -57,10 +55,9 @@ def find_workload(
     prepared: Prepared, folder: Folder, store: Store, workers: int, earlier: Sequence[Workload] = ()
 ) -> Workload:
     """Finds the work that a sweep has left, leaving out what the `earlier` variants will have done."""
-    with tempfile.TemporaryDirectory() as scratch:
-        runner = SweepRunner(prepared.plan, prepared.folder_in(folder), Path(scratch), workers)
-        campaigns = runner.campaigns.values()
-        searches = [_search_work(campaign) for campaign in campaigns]
+    runner = SweepRunner(prepared.plan, prepared.folder_in(folder), workers)
+    campaigns = runner.campaigns.values()
+    searches = [_search_work(campaign) for campaign in campaigns]
     stored, jobs = _look_up(runner.ready_runs(), cache(store.find))
     jobs = [job for job in jobs if not any(job.key in each.planned for each in earlier)]
     planned = {job.key for job in jobs}

@@ -2,9 +2,10 @@
 
 import importlib.util
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from typing import Any
 
 from mocl_dist.backbones.sources.identity import (
     ModelId,
@@ -30,6 +31,7 @@ from mocl_dist.results.variants import variant_folder
 from mocl_dist.runs.jobs import RunnerSetup, model_key
 from mocl_dist.runs.plan import Plan, TaskDigests
 from mocl_dist.spec import SweepSpec
+from mocl_dist.spec.tasks import InMemory
 from mocl_dist.spec.variants import Variant, variant_name
 from mocl_dist.store import Folder, Store
 
@@ -95,18 +97,6 @@ class Prepared:
     def splits(self) -> dict[SplitId, Rows]:
         return {(name, rows.digest): rows for name, task in self.tasks.items() for rows in task.splits}
 
-    def context(self, resources: WorkerResources, store: Store, shared_file: SharedFile) -> WorkerContext:
-        """Builds what the workers are told, and puts the rows into Ray's object store."""
-        from mocl_dist.pool.handle import share_rows
-
-        rows = share_rows({name: task.splits for name, task in self.tasks.items()})
-        return WorkerContext(self.runner_setup(resources), store, shared_file, rows)
-
-    def executor(self, resources: WorkerResources, store: Store) -> InProcess:
-        return InProcess(
-            store, partial(open_job_runner, self.runner_setup(resources), store, self.splits.__getitem__)
-        )
-
     def describe(self, resources: WorkerResources) -> str:
         threads = f", threads: {resources.threads}" if resources.device == "cpu" else ""
         where = (
@@ -132,12 +122,39 @@ class Prepared:
             )
 
 
+def worker_context(
+    variants: Sequence[Prepared], resources: WorkerResources, store: Store, shared_file: SharedFile
+) -> WorkerContext:
+    """Builds what the workers of these variants are told, and puts the rows into Ray's object store."""
+    from mocl_dist.pool.handle import share_rows
+
+    rows = share_rows([each.tasks for each in variants])
+    return WorkerContext(variants[0].runner_setup(resources), store, shared_file, rows)
+
+
+def in_process_executor(variants: Sequence[Prepared], resources: WorkerResources, store: Store) -> InProcess:
+    open_runner = partial(open_job_runner, variants[0].runner_setup(resources), store)
+    return InProcess(store, open_runner, [each.splits for each in variants])
+
+
+def sharing_workers(placed: Sequence[tuple[Prepared, WorkerResources]]) -> list[list[int]]:
+    """Groups the indices of the variants that the same workers can serve, and that so run side by side."""
+    groups: dict[Hashable, list[int]] = {}
+    for index, (prepared, resources) in enumerate(placed):
+        spec = prepared.spec
+        # A search with a time limit would get fewer trials if it had to share its workers.
+        is_timed = spec.search and spec.search.seconds
+        needs = prepared.runner_setup(resources), repr(resources), spec.workers.model_dump_json()
+        groups.setdefault(index if is_timed else needs, []).append(index)
+    return list(groups.values())
+
+
 def prepare_variants(variants: Sequence[Variant], search: bool) -> list[Prepared]:
     """Prepares all the variants, so that a fault in the last shows before the first has trained."""
-    prepared, said = [], set()
+    prepared, said, shared = [], set(), _Shared()
     for variant in variants:
         try:
-            prepared.append(replace(prepare(variant.spec, search), axes=variant.axes))
+            prepared.append(replace(prepare(variant.spec, search, shared), axes=variant.axes))
         except InputError as error:
             if not variant.axes:
                 raise
@@ -162,13 +179,37 @@ def show_variants(variants: Sequence[Prepared], rows: int) -> Iterator[str]:
                 yield from lines
 
 
-def prepare(spec: SweepSpec, search: bool) -> Prepared:
+@dataclass
+class _Shared:
+    """What variants have in common is prepared once, so that neither time nor memory grows with them."""
+
+    models: dict[str, ModelId] = field(default_factory=dict)  # by the `backbone` section
+    tokenizers: dict[ModelId, Any] = field(default_factory=dict)
+    tasks: dict[str, dict[str, PreparedTask]] = field(default_factory=dict)  # by `_all_that_decides_rows`
+
+
+def _all_that_decides_rows(spec: SweepSpec, seeds: dict[int, int | None]) -> str:
+    # Tables in memory are shown only by their size.
+    tables = [
+        id(each.table) for task in spec.tasks.values() for _, each in task if isinstance(each, InMemory)
+    ]
+    return repr([spec.tasks, tables, spec.data, spec.evaluate.held_out, spec.backbone, spec.plugins, seeds])
+
+
+def prepare(spec: SweepSpec, search: bool, shared: _Shared | None = None) -> Prepared:
+    shared = shared or _Shared()
     if not search:
         spec = spec.model_copy(update={"search": None})
     if spec.engine == "deepspeed" and not importlib.util.find_spec("deepspeed"):
         raise InputError("engine: DeepSpeed is not installed (it is on Linux only); add engine=torch")
-    loaded = load_tasks(spec.tasks, spec.data, spec.evaluate.held_out)
-    model = identify(spec.backbone, bf16_device=False)
+    seeds: dict[int, int | None] = dict.fromkeys(spec.seeds)
+    if spec.search:
+        seeds |= dict.fromkeys(spec.search.seeds, spec.search.validation_per_class)
+    tasks = shared.tasks.setdefault(_all_that_decides_rows(spec, seeds), {})
+    loaded = [] if tasks else load_tasks(spec.tasks, spec.data, spec.evaluate.held_out)
+    if repr(spec.backbone) not in shared.models:
+        shared.models[repr(spec.backbone)] = identify(spec.backbone, bf16_device=False)
+    model = shared.models[repr(spec.backbone)]
     if spec.scoring == "generate" and not model.generates:
         raise InputError(f'scoring: "generate" needs a decoder, and {model.model} has none; use "rank"')
     registry = Registry.of(spec.plugins)
@@ -176,21 +217,20 @@ def prepare(spec: SweepSpec, search: bool) -> Prepared:
     if not model.generates:
         _refuse_unlearnt_tasks(spec, trained, model)
     require_modules(model, [spec.params.of(task, method) for task in spec.learnt_tasks for method in trained])
-    tokenizer = load_tokenizer(model)
-    seeds: dict[int, int | None] = dict.fromkeys(spec.seeds)
-    if spec.search:
-        seeds |= dict.fromkeys(spec.search.seeds, spec.search.validation_per_class)
-    tasks = {}
+    if model not in shared.tokenizers:
+        shared.tokenizers[model] = load_tokenizer(model)
+    tokenizer = shared.tokenizers[model]
     for task in loaded:
         own_seeds = {} if task.name in spec.evaluate.held_out else seeds
         ready = prepare_task(task, spec.data, own_seeds, tokenizer, model.max_length, model.family, registry)
-        if spec.search or any(spec.params.of(task.name, method).keep == "best" for method in trained):
-            ready.require_validation_rows()
         require_room(model, ready.info.longest_answer)
         ready.findings.extend(check_attainable(registry, ready))
         tasks[task.name] = ready
         for finding in ready.findings:
             log.warning("%s: %s", task.name, finding)
+    for name, ready in tasks.items():
+        if spec.search or any(spec.params.of(name, method).keep == "best" for method in trained):
+            ready.require_validation_rows()
     prepared = Prepared(spec, model, tasks)
     prepared.plan.given_runs()  # refuses a method and a kind of module that do not go together
     return prepared

@@ -2,35 +2,34 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
-from typing import TYPE_CHECKING
 
-from mocl_dist.pool.executor import Executor
-from mocl_dist.pool.in_process import InProcess
+from mocl_dist.pool.executor import SOLE_OWNER, Executor, Owner
 from mocl_dist.results.building import SweepResults
 from mocl_dist.runs.plan import Plan
 from mocl_dist.runs.run import Run, RunResult
 from mocl_dist.runs.walk import walk_run
 from mocl_dist.search.campaign import Campaign
-from mocl_dist.search.in_turn import run_in_turn
 from mocl_dist.search.journal import Journal
 from mocl_dist.spec import Params
 from mocl_dist.store import Folder, Record
 
-if TYPE_CHECKING:
-    from mocl_dist.pool.handle import CoordinatorHandle
-
 
 class SweepRunner:
-    def __init__(self, plan: Plan, folder: Folder, scratch: Path, workers: int) -> None:
-        self.plan, self.scratch = plan, scratch
+    def __init__(
+        self, plan: Plan, folder: Folder, workers: int, owner: Owner = SOLE_OWNER, variant: str | None = None
+    ) -> None:
+        self.plan, self.owner = plan, owner
         self._last_heard: tuple[list[RunResult], set[str]] = ([], set())
         self.campaigns: dict[str, Campaign] = {}
+        self._journal: Journal | None = None
         if search := plan.spec.search:
-            journal = Journal(folder, scratch)
+            self._journal, label = Journal(folder), f"{variant}: " if variant else ""
             self.campaigns = {
-                method: Campaign(journal, plan, search, method, workers) for method in plan.tuners()
+                method: Campaign(self._journal, plan, search, method, workers, label)
+                for method in plan.tuners()
             }
+        # The campaigns whose tuned runs are yet to be started.
+        self.searching = [campaign for campaign in self.campaigns.values() if campaign.stages_left]
         # Until the winners are known, the given runs say how many stages the tuned ones will have.
         self._tuned_stages = {
             tuner: len(
@@ -39,20 +38,14 @@ class SweepRunner:
             for tuner in self.campaigns
         }
 
-    def run(self, executor: "InProcess | CoordinatorHandle") -> None:
-        def start_tuned_runs(campaign: Campaign) -> None:
-            executor.start_runs(self.tuned_runs(campaign.method, campaign.params))
+    def end_search(self, executor: Executor, campaign: Campaign) -> None:
+        if campaign.winners:
+            executor.start_runs(self.tuned_runs(campaign.method, campaign.params), self.owner)
+        self.searching.remove(campaign)  # only now, or the sweep could pass for ended
 
-        # These need no search, so they fill the workers that it leaves idle.
-        executor.start_runs(self.ready_runs())
-        unfinished = [campaign for campaign in self.campaigns.values() if campaign.stages_left]
-        if isinstance(executor, InProcess):
-            run_in_turn(unfinished, executor, start_tuned_runs)
-        elif unfinished:
-            from mocl_dist.search.tuning import run_campaigns  # Tune takes a while to import
-
-            run_campaigns(unfinished, executor, self.scratch, start_tuned_runs)
-        executor.finish_runs()
+    def close(self) -> None:
+        if self._journal:
+            self._journal.merge_parts()
 
     def ready_runs(self) -> list[Run]:
         """The given runs, and the tuned ones whose search has ended."""
@@ -100,12 +93,16 @@ class SweepRunner:
 
     def results(self, executor: Executor | None = None, timeout: float | None = None) -> SweepResults:
         """Gathers the results so far. Without an executor, it uses the runs that were last reported."""
+
+        def place(result: RunResult) -> tuple[bool, int]:
+            """The order in which searches end must not show in the tables."""
+            return result.run.config == "tuned", self.plan.spec.methods.index(result.run.chain.method)
+
         studies = [study for campaign in self.campaigns.values() for study in campaign.studies]
-        if executor:
-            self._last_heard = executor.results(timeout)
-        runs, trained = self._last_heard
+        runs, trained = executor.results(self.owner, timeout) if executor else self._last_heard
+        self._last_heard = runs, trained
         return SweepResults(
-            runs=runs,
+            runs=sorted(runs, key=place),
             registry=self.plan.registry,
             trained=trained,
             trials=[outcome for study in studies for outcome in study.results()],

@@ -49,7 +49,9 @@ def test_a_sound_sweep_passes_with_its_time_and_leaves_nothing_behind(check, tmp
     assert "over 6 small stages" in said and "every step is the plain one" in said
     assert said.count("3 trials for each task; 0 already finished, up to 9 stages to train") == 2
     assert "stages: 0 stored, up to 29 to train" in said  # 18 for trials, 5 given and 6 tuned
-    assert re.search(r"time: .* worker hours\nthe check passed", said)
+    assert re.search(
+        r"time: .* worker hours\nworkers that it can keep busy: about \d+\nthe check passed", said
+    )
     assert list((tmp_path / "out").iterdir()) == []
 
 
