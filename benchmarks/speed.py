@@ -27,11 +27,14 @@ from benchmarks.workload import (
     timed,
 )
 from mocl_dist.backbones.base import Backbone
-from mocl_dist.backbones.execution.memory import LADDER
 from mocl_dist.backbones.execution.usage import GIB, gpu_memory
 from mocl_dist.backbones.loading import open_device
 
 ENGINES = ("torch", "deepspeed") if find_spec("deepspeed") else ("torch",)
+# The rungs of the memory ladder at which something other than a size changes.
+RUNGS: tuple[str, ...] = ("resident", "no_graphs", "split_2048", "recompute", "single_rows")
+if "deepspeed" in ENGINES:
+    RUNGS += ("offload",)
 PARTS = ("epoch", "memory", "graphs", "growth")
 
 
@@ -99,14 +102,11 @@ class Benchmark:
         header(
             f"{BATCH_SIZE} rows of {self.plan.memory_length}", "Training step s", "Scoring s", "Peak GPU GiB"
         )
-        for setting in LADDER:
-            if (not setting.offload or "deepspeed" in ENGINES) and (
-                setting.name != "no_graphs" or self.device.type == "cuda"
-            ):
-                backbone = self._backbone(ENGINES[-1], setting.name)
-                best = _best(run_epochs(backbone, batch, batch, self.plan.repeats))
-                row(backbone.memory_setting, best.training, best.scoring, self._peak(backbone))
-                del backbone
+        for setting in RUNGS:
+            backbone = self._backbone(ENGINES[-1], setting)
+            best = _best(run_epochs(backbone, batch, batch, min(self.plan.repeats, 2)))
+            row(backbone.memory_setting, best.training, best.scoring, self._peak(backbone))
+            del backbone
 
     def graphs(self) -> None:
         """Compares the memory charged for CUDA graphs with what the driver took. The card must be idle."""
