@@ -51,3 +51,26 @@ def test_a_users_own_limit_on_kernels_stays():
         open_device("cpu")
         assert os.environ["ONEDNN_PRIMITIVE_CACHE_CAPACITY"] == "500"
         assert os.environ["LRU_CACHE_CAPACITY"] == "64"
+
+
+def settings_after_opening_a_gpu(system_release):
+    card = Mock(total_memory=2**30)
+    with (
+        patch.object(torch, "cuda", Mock(current_device=lambda: 0, get_device_properties=lambda _: card)),
+        patch.object(torch._C, "_accelerator_setAllocatorSettings") as allocator,
+        patch("platform.release", lambda: system_release),
+        patch("mocl_dist.backbones.execution.devices._use_only_built_kernels"),
+    ):
+        open_device("cuda")
+    return [call.args[0] for call in allocator.call_args_list]
+
+
+def test_a_gpu_sums_in_fp32_and_gets_expandable_segments_where_they_are_safe(monkeypatch):
+    torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = True  # as PyTorch starts
+    for name in ("PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF"):
+        monkeypatch.delenv(name, raising=False)
+    assert settings_after_opening_a_gpu("6.8.0-generic") == ["expandable_segments:True"]
+    assert not torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction
+    assert settings_after_opening_a_gpu("5.15.167.4-microsoft-standard-WSL2") == []
+    monkeypatch.setenv("PYTORCH_ALLOC_CONF", "backend:cudaMallocAsync")
+    assert settings_after_opening_a_gpu("6.8.0-generic") == []
