@@ -45,12 +45,10 @@ def remedy(gap: Estimate, comparisons: int, rows: int) -> Remedy | None:
     fewest = FIRST_SEEDS if gap.seed_error is None else gap.seeds
     critical = _quantiles(comparisons, gap.degrees_per_seed, fewest)[:, None]
     seeds = fewest + np.arange(len(critical))[:, None]
-    of_seeds, of_rows = (
-        (gap.seed_error or 0) ** 2 * gap.seeds / seeds,
-        gap.row_error**2 / _GROWTHS,
-    )  # variances
-    margin = np.sqrt(critical**2 * of_seeds + quantile(comparisons) ** 2 * of_rows)
-    settles = margin + NormalDist().inv_cdf(POWER) * np.sqrt(of_seeds + of_rows) < abs(gap.mean)
+    seed_variance = (gap.seed_error or 0) ** 2 * gap.seeds / seeds
+    row_variance = gap.row_error**2 / _GROWTHS
+    margin = np.sqrt(critical**2 * seed_variance + quantile(comparisons) ** 2 * row_variance)
+    settles = margin + NormalDist().inv_cdf(POWER) * np.sqrt(seed_variance + row_variance) < abs(gap.mean)
     if not settles.any():
         return None
     # Both arrays are [seeds, growth of the rows], and the work is counted in predictions.
