@@ -152,3 +152,9 @@ def test_its_exports_learn_another_task_and_predict_the_old_ones_as_before(relea
     assert set(more.predict(stored["rows"], "new")["prediction"].to_pylist()) <= {"red", "green", "blue"}
     for task in more.tasks[:-1]:
         assert_predicts(more.predict(stored["rows"], task), export["predictions"][task])
+
+
+def test_a_stored_run_is_written_as_an_adapter_with_the_prompt_that_trained_it(released, capsys):
+    options = ["--peft", "--task", "animals", "--backbone", released / "llama"]
+    mocl(capsys, "export", released / "out" / "decoder", released / "adapter", *options)
+    assert "prompt = 'text: {text}\\nAnswer:'" in (released / "adapter" / "README.md").read_text()

@@ -18,6 +18,7 @@ from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import eager_mask
 
+from mocl_dist.backbones.networks import products
 from mocl_dist.backbones.networks.attention import layer_prefix
 from mocl_dist.backbones.networks.batching import Batch, Packing
 from mocl_dist.backbones.networks.blocks import (
@@ -95,6 +96,8 @@ def adapt(model: Any) -> Geometry:
         )
     for layer in {block.layer for block in blocks}:
         layer.forward = partial(_run_layer, layer.forward)
+    for linear in [module for module in model.modules() if type(module) is nn.Linear]:
+        linear.forward = partial(_linear, linear)  # type: ignore[method-assign]
     if (output := model.get_output_embeddings()) is not None:
         output.forward = partial(_logits, output)
     return geometry
@@ -194,6 +197,10 @@ def _run_layer(forward: Callable[..., Any], *arguments: Any, **options: Any) -> 
     return forward(*arguments, **options)
 
 
+def _linear(module: nn.Linear, inputs: Tensor) -> Tensor:
+    return products.linear(inputs, module.weight, module.bias)
+
+
 def _logits(output: nn.Linear, hidden: Tensor) -> Tensor:
     """Computes only the logits that the pass needs.
 
@@ -202,7 +209,7 @@ def _logits(output: nn.Linear, hidden: Tensor) -> Tensor:
     current = _PASS.get()
     hidden = current.pick(hidden).contiguous()  # otherwise the weights are read once for each row
     if current.tokens is None:
-        return F.linear(hidden, output.weight, output.bias)
+        return products.linear(hidden, output.weight, output.bias)
     bias = None if output.bias is None else output.bias[current.tokens].float()
     return F.linear(hidden.float(), output.weight[current.tokens].float(), bias)
 

@@ -12,6 +12,7 @@ from mocl_dist.backbones.networks.attention import SelfAttention, StackInputs, p
 from mocl_dist.backbones.networks.batching import Batch, Packing
 from mocl_dist.backbones.networks.kernels import dropout
 from mocl_dist.backbones.networks.network import Chooser, Network, activation, best_class, frozen, masked_mean
+from mocl_dist.backbones.networks.products import linear
 from mocl_dist.backbones.sources.native import first_position
 from mocl_dist.modules.base import Geometry
 from mocl_dist.modules.composition import Composition
@@ -24,7 +25,7 @@ class Linear(nn.Module):
         self.bias = frozen(*(source.bias for source in sources))
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return F.linear(inputs, self.weight, self.bias)
+        return linear(inputs, self.weight, self.bias)
 
 
 class Embeddings(nn.Module):

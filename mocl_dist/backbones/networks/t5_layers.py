@@ -18,6 +18,7 @@ from mocl_dist.backbones.networks.attention import (
 )
 from mocl_dist.backbones.networks.kernels import dropout
 from mocl_dist.backbones.networks.network import activation, frozen
+from mocl_dist.backbones.networks.products import linear, suits_onednn
 from mocl_dist.backbones.networks.watching import is_watched, updated
 from mocl_dist.modules.composition import LayerPrefix
 
@@ -53,11 +54,13 @@ class FeedForward(Sublayer):
         """Adds this sublayer's output to `change`, the layer's update so far, which it may overwrite."""
 
         def project(inputs: Tensor, weight: Tensor, name: str) -> Tensor:
-            return stack.fed(F.linear(inputs, weight), self.number, name, inputs)
+            return stack.fed(linear(inputs, weight), self.number, name, inputs)
 
         inputs = self.norm(hidden + change)
-        # The fused operations below have no backward pass, and leave no room for an update.
-        fuses = not (self.training or torch.is_grad_enabled() or stack.adapts_feed_forward)
+        # The fused operations below have no backward pass, leave no room for an update, and are not oneDNN's.
+        fuses = not (
+            self.training or torch.is_grad_enabled() or stack.adapts_feed_forward or suits_onednn(self.wi)
+        )
         if self.gate is not None:
             gate = self.activation(project(inputs, self.gate, "feed_forward_gate"))
             expanded = gate * project(inputs, self.wi, "feed_forward_in")
@@ -68,7 +71,7 @@ class FeedForward(Sublayer):
                 inputs.new_zeros(len(self.wi)), inputs.flatten(0, 1), self.wi.T
             )
         else:  # flattened first, so that the ReLU does not act in place on a view
-            expanded = F.linear(inputs.flatten(0, 1), self.wi).relu_()
+            expanded = linear(inputs.flatten(0, 1), self.wi).relu_()
         if fuses:
             return change.flatten(0, 1).addmm_(expanded.flatten(0, -2), self.wo.T).view_as(change)
         output = project(self.dropout(expanded), self.wo, "feed_forward_out")
@@ -85,8 +88,8 @@ class SelfAttentionLayer(Sublayer):
 
     def forward(self, hidden: Tensor, stack: StackInputs, prefix: LayerPrefix | None) -> Tensor:
         inputs = self.norm(hidden)
-        attended = self.attend(inputs, F.linear(inputs, self.project), stack, prefix)
-        merged = F.linear(attended, self.merge)
+        attended = self.attend(inputs, linear(inputs, self.project), stack, prefix)
+        merged = linear(attended, self.merge)
         return self.dropout(stack.adapted(merged, self.attend.number, "output", attended))
 
 
@@ -108,7 +111,7 @@ class CrossAttention(Sublayer):
     ) -> Tensor:
         # r: rows, s: decoder steps, t: input tokens, h: heads, d: head size, w: width
         inputs = self.norm(hidden)
-        query = self._split(stack.adapted(F.linear(inputs, self.query), self.number, "query", inputs))
+        query = self._split(stack.adapted(linear(inputs, self.query), self.number, "query", inputs))
         folded = torch.einsum("rshd,hdw->rshw", query, self.key.unflatten(0, self.heads))
         scores = torch.einsum("rshw,rtw->rsht", folded, encoded) + padding
         if (update := self._update("key", encoded, stack)) is not None:
@@ -120,7 +123,7 @@ class CrossAttention(Sublayer):
         if (update := self._update("value", encoded, stack)) is not None:
             attended = attended + torch.einsum("rsht,rthd->rshd", shares, self._split(update))
         attended = attended.flatten(2)
-        return self.dropout(stack.adapted(F.linear(attended, self.merge), self.number, "output", attended))
+        return self.dropout(stack.adapted(linear(attended, self.merge), self.number, "output", attended))
 
     def _update(self, projection: str, encoded: Tensor, stack: StackInputs) -> Tensor | None:
         cache, place = {} if stack.cache is None else stack.cache, (self.number, projection)
@@ -128,7 +131,7 @@ class CrossAttention(Sublayer):
             cache[place] = update
             if is_watched():  # only a watcher needs the projection's own output
                 weight = self.key if projection == "key" else self.value
-                updated(F.linear(encoded, weight), update, (projection, self.number), encoded)
+                updated(linear(encoded, weight), update, (projection, self.number), encoded)
         return cache.get(place)
 
     def _split(self, tensor: Tensor) -> Tensor:
@@ -202,5 +205,5 @@ class OutputLayer(nn.Module):
     def forward(self, hidden: Tensor, tokens: Tensor | None = None) -> Tensor:
         """Computes the logits of the given tokens, or of the whole vocabulary."""
         if tokens is None:
-            return F.linear(hidden.to(self.weight.dtype), self.weight).float()
+            return linear(hidden.to(self.weight.dtype), self.weight).float()
         return F.linear(hidden, self.weight[tokens].float())
