@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from mocl_dist.report.model import listed
 from mocl_dist.results.statistics import Line, NamedSweep
@@ -12,7 +13,8 @@ METHOD, VARIANT = "Method", "Variant"  # column headings
 _SAYS_NOTHING_ALONE = re.compile(r"true|false|null|none|on|off|yes|no|auto|default|[\W\d].*|.?", re.I)
 
 
-def _shortest_endings(names: Iterable[str], separator: str) -> dict[str, str]:
+@lru_cache  # every line of every variant asks
+def _shortest_endings(names: tuple[str, ...], separator: str) -> dict[str, str]:
     """Map each name to its shortest ending that no other name shares, in whole parts."""
     parts = {name: name.split(separator) for name in names}
 
@@ -40,12 +42,12 @@ def settings(sweep: NamedSweep, sweeps: Sequence[NamedSweep]) -> dict[str, str]:
     """
     if not is_ablation(sweeps):
         return {VARIANT: sweep.name} if len(sweeps) > 1 else {}
-    values = {axis: _shortest_endings((each.axes[axis] for each in sweeps), "/") for axis in sweep.axes}
+    values = {axis: _shortest_endings(tuple(each.axes[axis] for each in sweeps), "/") for axis in sweep.axes}
     if BARE_AXIS in values:  # the user named these variants, so their names are not shortened
         values[BARE_AXIS] = {name: name for name in values[BARE_AXIS]}
     return {
         column: values[axis][sweep.axes[axis]]
-        for axis, column in _shortest_endings(sweep.axes, ".").items()
+        for axis, column in _shortest_endings(tuple(sweep.axes), ".").items()
         if len(values[axis]) > 1
     }
 

@@ -15,6 +15,8 @@ from mocl_dist.results.schemas import SCHEMAS
 from mocl_dist.results.settling import Remedy, remedy
 from mocl_dist.results.statistics import Line, NamedSweep
 
+MOST_LINES_IN_ALL_PAIRS = 64
+
 
 @dataclass(frozen=True, eq=False)
 class Entry:
@@ -107,8 +109,26 @@ def rankings(sweeps: Sequence[NamedSweep]) -> list[Ranking]:
     return sorted(found, key=precedence, reverse=True)
 
 
+def _listed_pairs(entries: Sequence[Entry]) -> Iterator[tuple[Entry, Entry]]:
+    """Yield every pair, the better first.
+
+    Pairs grow with the square of the variants. So a long ranking has only those within each variant, and
+    those of its best line.
+    """
+    if len(entries) <= MOST_LINES_IN_ALL_PAIRS:
+        yield from combinations(entries, 2)
+        return
+    best, *others = entries
+    yield from ((best, other) for other in others)
+    by_sweep: dict[NamedSweep, list[Entry]] = {}
+    for entry in others:
+        by_sweep.setdefault(entry.sweep, []).append(entry)
+    for own in by_sweep.values():
+        yield from combinations(own, 2)
+
+
 def comparisons_table(sweeps: Sequence[NamedSweep]) -> pa.Table:
-    """Compare every pair in each ranking, the better line first. With one sweep, `variant` is null."""
+    """Compare the pairs in each ranking, the better line first. With one sweep, `variant` is null."""
 
     def side(entry: Entry, prefix: str) -> dict[str, Any]:
         columns = {"variant": entry.sweep.name if len(sweeps) > 1 else None, **entry.line._asdict()}
@@ -128,7 +148,7 @@ def comparisons_table(sweeps: Sequence[NamedSweep]) -> pa.Table:
 
     def rows(ranking: Ranking) -> Iterator[dict[str, Any]]:
         lost = {(entry.sweep, entry.line): entry for entry in ranking.by_forgetting.entries}
-        for one, other in combinations(ranking.entries, 2):
+        for one, other in _listed_pairs(ranking.entries):
             if ranking.tuned and "tuned" not in (one.line.config, other.line.config):
                 continue  # the untuned ranking already has this pair
             gap = ranking.gap(one, other)

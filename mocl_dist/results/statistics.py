@@ -6,7 +6,7 @@ A figure that depends on a missing score is None. It is never a mean of the scor
 import math
 import re
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -53,6 +53,12 @@ def difference(one: MeanScore | None, other: MeanScore | None) -> Estimate | Non
     return one.less(other) if one and other else None
 
 
+@lru_cache(maxsize=2)
+def _rows_by_score(sweep: "NamedSweep", table: str, *more_keys: str) -> dict[tuple[Any, ...], pa.Table]:
+    """Keeps the predictions of only the sweep in hand, since those of all variants may not fit in memory."""
+    return by_score(sweep.tables[table], *more_keys)
+
+
 class NamedSweep:
     """One sweep's tables, with the statistics that are computed from them.
 
@@ -90,18 +96,18 @@ class NamedSweep:
         }
         self._influences: dict[tuple[Any, ...], tuple[Hashable, np.ndarray]] = {}
 
-    @cached_property
+    @property
     def predictions(self) -> dict[tuple[Any, ...], pa.Table]:
         """The predictions, keyed by (method, config, router, order, seed, task).
 
         This is empty until the sweep has finished.
         """
-        return by_score(self.tables["predictions"])
+        return _rows_by_score(self, "predictions")
 
-    @cached_property
+    @property
     def _earlier_predictions(self) -> dict[tuple[Any, ...], pa.Table]:
         """Keyed as `predictions` are, and then by the number of tasks learnt."""
-        return by_score(self.tables["earlier_predictions"], "after")
+        return _rows_by_score(self, "earlier_predictions", "after")
 
     def configs_of(self, method: str) -> list[str]:
         return self.configs if self.manifest.methods[method].trains else ["given"]
@@ -196,16 +202,17 @@ class NamedSweep:
         metric = self._metric_of(task, metric)
         is_final = self._is_final(line, order, after, task)
         key = (*line, order, seed, task) if is_final else (*line, order, seed, task, after)
+        if (key, metric) in self._influences:
+            return self._influences[key, metric]
         rows = (self.predictions if is_final else self._earlier_predictions).get(key)
         if rows is None:
             # A score without predictions cannot be paired, so assume the largest variance possible.
             variance = abs(value * (1 - value)) / self.manifest.all_tasks[task].test_rows
             return (self, line, task, is_final), np.array([math.sqrt(variance)])
-        if (key, metric) not in self._influences:
-            numbers = rows["row"].to_numpy()
-            in_row_order = numbers.argsort()
-            moves = influence(rows, metric, self.spec.tasks[task].metric)[in_row_order]
-            self._influences[key, metric] = (task, hash(numbers[in_row_order].tobytes())), moves
+        numbers = rows["row"].to_numpy()
+        in_row_order = numbers.argsort()
+        moves = influence(rows, metric, self.spec.tasks[task].metric)[in_row_order]
+        self._influences[key, metric] = (task, hash(numbers[in_row_order].tobytes())), moves
         return self._influences[key, metric]
 
     def mean_score(

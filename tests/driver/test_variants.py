@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import weakref
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,6 +13,8 @@ from mocl_dist import Learner, WorkError, load_results, run_sweep
 from mocl_dist.driver.maintenance.garbage import unused_entries
 from mocl_dist.driver.output.writer import SweepWriter
 from mocl_dist.driver.steps.preparing import prepare_variants, sharing_workers
+from mocl_dist.results import influence, statistics
+from mocl_dist.results.comparisons import comparisons_table
 from mocl_dist.results.files import read_manifest
 from mocl_dist.results.variants import read_variants, sweep_file_of, variant_folder
 from mocl_dist.spec import load_variants, yaml_text
@@ -88,6 +91,23 @@ def test_a_variants_results_appear_as_it_ends_and_are_joined_into_files_once(fil
     variants = [pc.unique(each["predictions"]["variant"]).to_pylist() for each in seen]
     assert variants == [NAMES[:count] for count in (1, 2, 3, 4)]
     assert all(pq.read_table(folder / f"tables/{name}.parquet") == table for name, table in seen[-1].items())
+
+
+def test_comparing_variants_holds_the_predictions_of_one_at_a_time(finished, monkeypatch):
+    unpacked = []
+
+    def by_score(table, *keys):
+        parts = Parts(influence.by_score(table, *keys))
+        unpacked.append(weakref.ref(parts))
+        return parts
+
+    class Parts(dict):
+        """Unlike a dict, it can be weakly referenced."""
+
+    monkeypatch.setattr(statistics, "by_score", by_score)
+    variants = read_variants(Folder.at(finished / "tiny"))
+    assert comparisons_table(variants) == load_results(finished / "tiny")["comparisons"]
+    assert len(unpacked) == 4 and [each() is None for each in unpacked] == [True, True, False, False]
 
 
 def test_variants_share_workers_and_rows_unless_they_need_others(file):

@@ -13,6 +13,7 @@ from mocl_dist.report.html import render_page
 from mocl_dist.report.naming import line_name
 from mocl_dist.report.record import provenance_views
 from mocl_dist.report.verdict import leading
+from mocl_dist.results import comparisons
 from mocl_dist.results.statistics import NamedSweep
 from tests.report.sweeps import (
     ablation,
@@ -168,3 +169,17 @@ def test_the_variants_of_a_sweep_are_repeated_by_one_file_and_their_times_add_up
         NamedSweep(each.tables, each.manifest, f"{name}: {each.name}") for name in "AB" for each in sweeps
     ]
     assert [view.label for view in provenance_views(both)] == ["A", "B"]
+
+
+def test_a_long_ranking_lists_the_pairs_of_its_best_line_and_those_within_each_variant(monkeypatch):
+    sweeps = varied(SMALL, [[[first(300 + n)], [first(200 + n)]] for n in range(4)], TWO)
+    every = comparisons.comparisons_table(sweeps).to_pylist()
+    monkeypatch.setattr(comparisons, "MOST_LINES_IN_ALL_PAIRS", 7)
+    best = sweeps[-1].name, "mocl"
+    kept = [
+        row
+        for row in every
+        if (row["variant"], row["method"]) == best or row["variant"] == row["other_variant"]
+    ]
+    assert (len(every), len(kept)) == (28, 10)
+    assert sorted(comparisons.comparisons_table(sweeps).to_pylist(), key=str) == sorted(kept, key=str)
