@@ -53,17 +53,16 @@ class Journal:
 
     def save(self) -> None:
         *others, last = self._lines[self._saved_lines :]
-        if self.folder.is_local:
-            new = b"".join([*(CONTINUED + line[1:] for line in others), last])
-            if self.folder.extend(JOURNAL, self._file_bytes, new):
-                self._saved_lines, self._file_bytes = len(self._lines), self._file_bytes + len(new)
-                return
-        elif self._part_bytes < self._file_bytes:
-            new = b"".join([*others, last])
-            self.folder.write(self._next_part, new)
-            self._mark_part(new)
+        if not self.folder.is_local and self._part_bytes < self._file_bytes:
+            self.folder.write(self._next_part, part := b"".join([*others, last]))
+            self._mark_part(part)
             return
-        self._rewrite()
+        new = b"".join([*(CONTINUED + line[1:] for line in others), last])
+        appends = self.folder.is_local and not self._part_bytes  # a copy from a bucket may have parts
+        if appends and self.folder.extend(JOURNAL, self._file_bytes, new):
+            self._saved_lines, self._file_bytes = len(self._lines), self._file_bytes + len(new)
+        else:
+            self._rewrite()
 
     def merge_parts(self) -> None:
         """Leaves all that was saved in the one file, where Optuna's dashboard looks for it."""

@@ -220,9 +220,12 @@ def test_a_variant_that_fails_does_not_stop_the_next(file, out):
     assert summary(out / "tiny")["state"] == "failed"
 
 
-def test_variants_may_search_a_range(file, out):
+def test_variants_may_search_a_range_and_each_logs_its_tuned_score(file, out, capsys):
     axes = ["variants.model.t5=null", "variants.params.tasks.moods.lr=[0.05]"]
-    run_sweep(file, [*axes, "search={trials: 1, space: {lr: {low: 0.01, high: 0.1}}}"], out=out, workers=0)
+    search = "search={trials: 1, space: {lr: {low: 0.01, high: 0.1}}}"
+    said = mocl(capsys, "sweep", file, *axes, search, "--out", out, "--workers", 0)
+    (tuned,) = (row["mean"] for row in summary(out / "tiny")["scores"] if row["config"] == "tuned")
+    assert f"{NAMES[2]}: test scores: mocl {100 * tuned:.1f}" in said
     assert [row["variant"] for row in rows(out / "tiny", "trials", winner=True)] == [NAMES[2]] * 2
 
 

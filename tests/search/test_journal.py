@@ -94,3 +94,12 @@ def test_the_parts_of_a_deleted_journal_are_not_read(trials):
     assert bucket.files
     add_trials(Journal(bucket), trials)
     assert values(Journal(bucket).storage) == list(range(trials))
+
+
+def test_a_journal_with_parts_goes_on_when_it_is_copied_to_a_disk(tmp_path):
+    bucket, disk = Bucket(), Folder.at(tmp_path)
+    add_trials(Journal(bucket), 2)
+    for name, data in bucket.files.items():
+        disk.write(name, data)
+    add_trials(Journal(disk), 2)
+    assert len(bucket.files) == 2 and values(as_optuna_reads(tmp_path / "optuna.log")) == [0, 1, 2, 3]

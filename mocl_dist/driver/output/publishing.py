@@ -49,6 +49,14 @@ def publish_report(folder: Folder, sweeps: Sequence[NamedSweep]) -> None:
     log.info("report: %s/%s", folder, REPORT)
 
 
+def log_scores(variant: NamedSweep) -> None:
+    """Shows each method's main score as a variant ends, long before the report compares them."""
+    lines = (variant.first_line(each, variant.configs_of(each)[-1]) for each in variant.spec.methods)
+    scores = [f"{line.method} {100 * score.mean:.1f}" for line in lines if (score := variant.average(line))]
+    if scores:
+        log.info("%s: test scores: %s", variant.manifest.variant, ", ".join(scores))
+
+
 def write_summary(
     folder: Folder,
     sweeps: Sequence[NamedSweep],

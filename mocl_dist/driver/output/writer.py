@@ -12,7 +12,7 @@ from mocl_dist.driver.output.clock import Stint
 from mocl_dist.driver.output.lease import Lease, State
 from mocl_dist.driver.output.paths import TRACKING
 from mocl_dist.driver.output.provenance import best_file, first_manifest
-from mocl_dist.driver.output.publishing import claim, publish_report, write_summary
+from mocl_dist.driver.output.publishing import claim, log_scores, publish_report, write_summary
 from mocl_dist.driver.steps.preparing import Prepared
 from mocl_dist.pool.executor import Curve
 from mocl_dist.pool.hardware import WorkerResources
@@ -114,7 +114,9 @@ class SweepWriter:
         sweep.manifest = self.manifest  # now with its last state, cost and time
         if winners:
             self.folder.write(BEST, yaml_text.dump(best_file(self.manifest, winners)).encode())
-        if not self.prepared.axes:  # variants share one report
+        if self.prepared.axes:  # variants share one report
+            log_scores(sweep)
+        else:
             publish_report(self.folder, [sweep])
         self._summarise(sweep, results, state)
 
