@@ -164,7 +164,8 @@ class FrozenBackbone:
 
         def attempt() -> dict[Site, Tensor]:
             kept: dict[Site, list[Tensor]] = {}
-            for part in self._parts(rows, targets, readout, few_shapes=False):
+            answers = self._answers(targets, readout, few_shapes=False)
+            for part in split(self.network, rows, answers, self._scoring_tokens, few_shapes=False):
                 distinct = Part(with_distinct_shapes(part.batch), part.rows)
                 with watching(distinct.batch, keep, kept):
                     self._step(output_alone, part_logits, distinct, composition, readout.head, replay=False)
@@ -211,10 +212,9 @@ class FrozenBackbone:
 
         def attempt() -> list[Tensor]:
             self._set_dropout(False)
-            budget = self._ladder[0].scoring_tokens
-            if self.device.type == "cpu":
-                budget = min(budget, memory.CPU_TOKENS)
-            for numbers in sorted_batches(rows.lengths + composition.prefix_length + steps, budget):
+            for numbers in sorted_batches(
+                rows.lengths + composition.prefix_length + steps, self._scoring_tokens
+            ):
                 self.between_batches()
                 batch = (*padded(rows.take(numbers), self.network.pad_token), torch.from_numpy(numbers))
                 ids, mask, places = (send(tensor, self.device) for tensor in batch)
@@ -233,9 +233,19 @@ class FrozenBackbone:
 
         The dropout masks depend on the shapes, so memory settings without graphs use `few_shapes` too.
         """
+        answers = self._answers(targets, readout, few_shapes)
+        return split(self.network, rows, answers, self._ladder[0].training_tokens, few_shapes)
+
+    def _answers(self, targets: Tensor | Tokens, readout: Readout, few_shapes: bool) -> Tensor | Tokens:
+        """Turns classes into their labels' tokens, if the network answers in tokens."""
         if self.network.generates and isinstance(targets, Tensor):
-            targets = answers_of(targets.tolist(), readout.label_tokens, few_shapes)
-        return split(self.network, rows, targets, self._ladder[0].training_tokens, few_shapes)
+            return answers_of(targets.tolist(), readout.label_tokens, few_shapes)
+        return targets
+
+    @property
+    def _scoring_tokens(self) -> int:
+        budget = self._ladder[0].scoring_tokens
+        return min(budget, memory.CPU_TOKENS) if self.device.type == "cpu" else budget
 
     def _step(
         self,

@@ -21,9 +21,9 @@ class NLora(IncLora):
 
     class Params(Parameters):
         nlora_strength: float = parameter(
-            1e-5,
+            1e-4,
             "λ, the weight of the update's absolute values. Their sum grows with the backbone.",
-            search=Range(low=1e-8, high=1e-3, log=True),
+            search=Range(low=1e-7, high=1e-3, log=True),
             ge=0,
         )
 

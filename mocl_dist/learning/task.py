@@ -147,8 +147,8 @@ class Task:
             weights: The current weights, or a stage of `history`.
             batch: Rows of one task. The model reads their prompts and their answers.
             keep: It is called as `keep(projection, block, inputs, outputs)`, and returns what to keep. Both
-                tensors are [tokens, size] in fp32, without padding, and the outputs include the update. If
-                memory is short, it is called for each part of the batch, and its results are concatenated.
+                tensors are [tokens, size] in fp32, without padding, and the outputs include the update.
+                A large batch is read in parts, and the results for the parts are concatenated.
 
         Returns:
             What `keep` returned, by the projection's name and the block's index.

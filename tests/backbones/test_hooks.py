@@ -6,6 +6,7 @@ import pytest
 import torch
 from torch.nn.functional import cross_entropy
 
+from mocl_dist.backbones.execution import memory
 from mocl_dist.modules.composition import Composition
 from tests.backbones.cases import Case, assert_same, backbone_of, graphed, step_down_to
 
@@ -79,6 +80,17 @@ def test_activations_leave_out_padding_when_prompts_and_answers_are_padded_alike
     assert (tokens["value", cross_attention], tokens["query", cross_attention]) == (5 + 1 + 1, 2 + 4 + 5)
 
 
+def test_many_rows_activations_are_read_in_parts_and_keep_their_order(tiny, monkeypatch):
+    backbone = backbone_of(tiny("t5"))
+    case = Case.of(backbone, "lora")
+    whole = activations(backbone, case)
+    monkeypatch.setattr(memory, "CPU_TOKENS", 64)
+    torch.testing.assert_close(activations(backbone, case), whole, rtol=1e-4, atol=1e-4)
+    arguments = case.tokens, case.targets, case.composition, case.readout
+    sizes = backbone.activations(*arguments, lambda _, __, inputs, ___: torch.tensor([len(inputs)]))
+    assert sizes["query", 0].tolist() == [5 + 23, 1 + 12, 12]
+
+
 def shifted(projection, inputs, shift):
     return shift.expand_as(inputs) if projection == "value" else None
 
@@ -127,8 +139,9 @@ def holding(place, leaf, monkeypatch):
 
 
 @pytest.mark.parametrize("place", ["closure", "module", "local class", "attribute", "global"])
-def test_a_tensor_gets_its_gradient_wherever_a_composition_holds_it(tiny, place, monkeypatch):
-    backbones = graphed(tiny("bert"))[0], backbone_of(tiny("bert"), setting="single_rows")
+@pytest.mark.parametrize("leanest", [("torch", "single_rows"), ("deepspeed", "offload_single_rows")])
+def test_a_tensor_gets_its_gradient_wherever_a_composition_holds_it(tiny, place, leanest, monkeypatch):
+    backbones = graphed(tiny("bert"))[0], backbone_of(tiny("bert"), *leanest)
     case = Case.of(backbones[0])
 
     def gradients(backbone, place, seed):

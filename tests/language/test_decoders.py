@@ -78,7 +78,11 @@ def test_every_router_finds_the_task_and_an_export_repeats_it(swept, kind):
 
 
 @pytest.mark.parametrize(
-    ("kind", "method"), [("lora", "olora"), ("lora", "inflora"), ("prefix", "progprompt")]
+    ("kind", "method"),
+    [
+        *(("lora", name) for name in ("olora", "inflora", "lwf", "nlora", "migu", "gainlora")),
+        ("prefix", "progprompt"),
+    ],
 )
 def test_exports_of_other_methods_repeat_the_sweep(swept, kind, method):
     assert_the_export_predicts_as_the_sweep(swept(kind), method, "animals", ["known"])
@@ -96,6 +100,19 @@ def test_learn_adds_a_task_and_leaves_the_others_as_they_were(swept, kind, tmp_p
     assert kind == "prefix" or mean(row["prediction"] == row["label"] for row in found) >= 0.75
     after = Learner.load(model).predict(texts(results, "animals"), "animals").to_pylist()
     assert_same_predictions(after, predicted(results, "animals", method="mocl"))
+
+
+@pytest.mark.parametrize("method", ["lwf", "gainlora"])
+def test_learn_goes_on_from_what_an_export_holds_of_earlier_stages(swept, method):
+    """`lwf` runs the last stage's model, and `gainlora` reads its gates and bases."""
+    results = swept("lora")
+    data, learner = results.parents[1], Learner.load(exported(results, method))
+    learner = learner.learn(
+        "moods", data / "moods.csv", text=["text"], label="label", template="{text} answer"
+    )
+    test = pyarrow.csv.read_csv(data / "moods_test.csv").to_pydict()
+    found = learner.predict(test["text"], "moods")["prediction"].to_pylist()
+    assert mean(ours == right for ours, right in zip(found, test["label"], strict=True)) >= 0.75
 
 
 @pytest.mark.parametrize(

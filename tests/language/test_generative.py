@@ -130,7 +130,7 @@ def test_init_recognises_the_file_and_its_sweep_runs(llama, tmp_path, capsys):
     assert [row["metric"] for row in rows(tmp_path / "first", "scores", router="known")] == ["rouge_l"]
 
 
-@pytest.mark.parametrize("method", ["multitask", "replay", "ewc", "inflora"])
+@pytest.mark.parametrize("method", ["multitask", "replay", "ewc", "inflora", "lwf"])
 def test_methods_that_read_rows_themselves_take_both_kinds_of_task(llama, tmp_path, method):
     results = sweep(tmp_path, llama, ORDER, data=CAPS, params=LORA | {"epochs": 2}, methods=[method])
     scores = rows(results, "scores", after=3)

@@ -161,7 +161,7 @@ def test_a_method_keeps_state_trains_further_tensors_and_resumes_with_both(spars
 
 def test_a_file_adds_a_router_a_kind_of_module_and_a_metric(sparse, tmp_path):
     plugin = tmp_path / "parts.py"
-    plugin.write_text(blocks("python")[1])
+    plugin.write_text(blocks("python")[2])
     sweep = yaml.safe_load(sparse.read_text()) | {
         "plugins": ["parts.py"],
         "methods": ["mocl"],
