@@ -1,12 +1,14 @@
 """Finds rows whose text occurs in two splits. A score on such a row measures memorization."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from mocl_dist.data.checks import first_rows
+from mocl_dist.data.prompts import CHUNK_ROWS
+from mocl_dist.data.rendering import field_texts
 from mocl_dist.errors import InputError, counted
 
 # Shared rows are dropped from the first split of each pair. Validation is cleared of test rows before
@@ -74,3 +76,31 @@ def describe_shared(sources: Mapping[str, pa.Table]) -> Iterator[str]:
 def count_shared_test_rows(sources: Mapping[str, pa.Table]) -> int:
     others = [table for split, table in sources.items() if split != "test"]
     return int(is_shared(sources["test"], pa.concat_tables(others)).sum())
+
+
+def unseen_test_rows(
+    test: pa.Table, learnt: Iterable[pa.Table], drop: bool, findings: list[str]
+) -> np.ndarray:
+    """Marks the test rows of a held-out task that none of the `learnt` tables holds, and reports the others.
+
+    Fields are compared without their names and templates, since those differ between tasks.
+    """
+    texts = field_texts(test)
+    unseen = set(texts)
+    for table in learnt:
+        for start in range(0, len(table), CHUNK_ROWS):
+            unseen.difference_update(field_texts(table.slice(start, CHUNK_ROWS)))
+    is_unseen = np.array([text in unseen for text in texts], bool)
+    if is_unseen.all():
+        return is_unseen
+    where = "the training or validation source of a task that is learnt"
+    if drop and not unseen:
+        raise InputError(
+            f"every test row is also in {where}, so none is held out; give other rows as `test`, or set "
+            "data.overlap=keep"
+        )
+    seen = test.filter(~is_unseen)
+    rows = f"{len(seen):,} of {counted(len(test), 'test row')}"
+    finding = f"left out {rows} whose text is" if drop else f"{rows} hold a text that is"
+    findings.append(f"{finding} also in {where} ({first_rows(seen)})")
+    return is_unseen

@@ -1,6 +1,6 @@
 """Loads a task's sources as checked tables, and draws its test rows."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -49,6 +49,12 @@ class LoadedTask:
         """The labels by which the sampling of rows is stratified."""
         return self.classes or NO_CLASS
 
+    def rows_to_learn_from(self) -> Iterator[pa.Table]:
+        """Yields the rows from which any seed may draw its training and validation rows."""
+        yield self.train.filter(~self.held_out) if self.held_out.any() else self.train
+        if self.validation is not None:
+            yield self.validation
+
 
 @dataclass(frozen=True)
 class _Sources:
@@ -71,20 +77,21 @@ def load_tasks(
 ) -> list[LoadedTask]:
     """Loads a sweep's tasks. The parts of a data set are read once, and the first reports its findings.
 
-    The `held_out` tasks are never trained on, so they need no training rows.
+    The `held_out` tasks are never trained on, so they need no training rows. They are loaded last, because
+    their test rows are checked against what the other tasks learn from.
     """
-    loaded, last = [], None
-    for name, spec in specs.items():
-        is_learnt, own = name not in held_out, data.of(name)
-        whole = spec.whole_name(name), spec.model_copy(update={"part": None}), is_learnt
-        if not is_learnt:  # no row is trained on, so there are no shared rows to count
-            own = own.model_copy(update={"overlap": "drop"})
+    loaded: dict[str, LoadedTask] = {}
+    last = None
+    for name in sorted(specs, key=lambda name: name in held_out):
+        spec, is_learnt = specs[name], name not in held_out
+        whole = spec.whole_name(name), spec.model_copy(update={"part": None})
+        learnt = None if is_learnt else [task for task in loaded.values() if task.name not in held_out]
         with prefixed(f'task "{name}"'):
             if whole != last:
                 last, sources = whole, _read(spec, data, is_learnt)
-            loaded.append(_load(name, spec, own, sources, hold_out_test=True))
+            loaded[name] = _load(name, spec, data.of(name), sources, hold_out_test=True, learnt=learnt)
         sources = replace(sources, findings=[])
-    return loaded
+    return [loaded[name] for name in specs]
 
 
 def label_numbers(table: pa.Table, names: tuple[str, ...]) -> np.ndarray:
@@ -116,7 +123,15 @@ def _part(whole: _Sources, spec: TaskSpec) -> _Sources:
     return replace(whole, splits=own, sizes={split: len(each.table) for split, each in own.items()})
 
 
-def _load(name: str, spec: TaskSpec, data: DataSpec, read: _Sources, hold_out_test: bool) -> LoadedTask:
+def _load(
+    name: str,
+    spec: TaskSpec,
+    data: DataSpec,
+    read: _Sources,
+    hold_out_test: bool,
+    learnt: Sequence[LoadedTask] | None = None,
+) -> LoadedTask:
+    """`learnt` is given for a held-out task, and holds the sweep's tasks that are trained on."""
     kind, found = kind_of(spec), list(read.findings)
     if spec.part:
         read = _part(read, spec)
@@ -134,9 +149,18 @@ def _load(name: str, spec: TaskSpec, data: DataSpec, read: _Sources, hold_out_te
         if not len(test):
             origin = sources["train"].origin
             raise InputError(f"{origin}: too few different texts to hold any out; add rows or a `test` file")
-    if data.test_rows and len(test) > data.test_rows:
-        test = test.take(np.sort(np.argsort(splits.random_keys(len(test), name, "test"))[: data.test_rows]))
-    elif data.test_rows and 0 < len(test) < data.test_rows:
+    drawn = np.argsort(splits.random_keys(len(test), name, "test"))
+    is_unseen = np.ones(len(test), bool)
+    if learnt is not None:
+        # Here the test rows give way, so that adding a held-out task changes no stage.
+        seen = (table for task in learnt for table in task.rows_to_learn_from())
+        is_unseen = overlap.unseen_test_rows(test, seen, data.overlap == "drop", found)
+        if data.overlap == "drop":
+            drawn = drawn[is_unseen[drawn]]
+    drawn = np.sort(drawn[: data.test_rows])
+    if len(drawn) < len(test):
+        test = test.take(drawn)
+    if data.test_rows and 0 < len(test) < data.test_rows:
         found.append(f"testing gets {len(test):,} rows, short of the {data.test_rows:,} asked for")
 
     scored = {
@@ -145,8 +169,8 @@ def _load(name: str, spec: TaskSpec, data: DataSpec, read: _Sources, hold_out_te
         if split != "train"
     }
     found += kind.check(info, train, scored)
-    shared_test_rows = 0
-    if data.overlap == "keep":
+    shared_test_rows = int((~is_unseen[drawn]).sum())
+    if data.overlap == "keep" and learnt is None:
         kept = tables | {"train": train.filter(~held_out) if held_out.any() else train, "test": test}
         found += overlap.describe_shared(kept)
         shared_test_rows = overlap.count_shared_test_rows(kept)

@@ -54,7 +54,7 @@ def _shared_rows(sweeps: Sequence[NamedSweep]) -> Iterator[str]:
     counts = dict.fromkeys(
         f"{facts.shared_test_rows:,} of {facts.test_rows:,} in {name}"
         for sweep in sweeps
-        for name, facts in sweep.manifest.tasks.items()
+        for name, facts in sweep.manifest.all_tasks.items()
         if facts.shared_test_rows
     )
     if counts:

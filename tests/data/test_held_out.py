@@ -1,5 +1,6 @@
 """Tasks that are only scored."""
 
+import pandas as pd
 import pytest
 
 from mocl_dist.data.tasks import load_tasks
@@ -28,3 +29,42 @@ def test_a_held_out_task_on_the_hub_needs_no_training_split(tmp_path, offline_da
     assert (task.classes, len(task.test)) == (("bad", "good"), 8)
     with pytest.raises(InputError, match='no split "train"'):
         load_tasks(specs, DataSpec())
+
+
+@pytest.fixture
+def load_beside(tmp_path):
+    """Loads a held-out task whose first six test rows a learnt task has too, under another column's name."""
+
+    def write(name, numbers, column="text"):
+        rows = {column: [f"row {n}" for n in numbers], "label": [("even", "odd")[n % 2] for n in numbers]}
+        pd.DataFrame(rows).to_csv(tmp_path / name, index=False)
+        return str(tmp_path / name)
+
+    learnt = TaskSpec(
+        train=write("train.csv", range(4)),
+        validation=write("validation.csv", [4, 5]),
+        test=write("test.csv", [6, 7]),
+    )
+
+    def load(numbers, **data):
+        held_out = TaskSpec(test=write("held.csv", numbers, "review"), text=["review"])
+        held, beside = load_tasks({"held": held_out, "learnt": learnt}, DataSpec(**data), ["held"])
+        assert beside.train == load_tasks({"learnt": learnt}, DataSpec(**data))[0].train
+        return held
+
+    return load
+
+
+def test_a_held_out_row_that_a_learnt_task_trains_or_validates_on_is_left_out(load_beside):
+    task = load_beside(range(12))
+    assert (task.test["row"].to_pylist(), task.shared_test_rows) == (list(range(6, 12)), 0)
+    assert task.findings[0].startswith("left out 6 of 12 test rows whose text is also in the training or")
+    capped = load_beside(range(12), test_rows=5).test["row"].to_pylist()
+    assert len(capped) == 5 and min(capped) >= 6
+    with pytest.raises(InputError, match=r'task "held": every test row is also in .* data.overlap=keep'):
+        load_beside(range(6))
+
+
+def test_shared_rows_that_are_kept_are_counted(load_beside):
+    task = load_beside(range(12), overlap="keep")
+    assert (len(task.test), task.shared_test_rows) == (12, 6)
