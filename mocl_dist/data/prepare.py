@@ -32,6 +32,7 @@ class PreparedTask:
     train_cuts: dict[int, np.ndarray]  # the training rows' `Prompts.cuts`, by seed
     validation: dict[int, Rows]
     test: Rows
+    test_cuts: np.ndarray
     test_source_rows: np.ndarray  # for each test row, its place in its source, from 0
     shared_test_rows: int  # how many also have their text in the training or validation source
     available: dict[str, int]
@@ -119,6 +120,7 @@ def _prepare(
         train_cuts={seed: prompts.cuts[places[positions]] for seed, positions in train.items()},
         validation={seed: rows(positions) for seed, positions in validation.items()},
         test=rows(test),
+        test_cuts=prompts.cuts[places[test]],
         test_source_rows=task.test["row"].to_numpy(),
         shared_test_rows=task.shared_test_rows,
         available=task.available,

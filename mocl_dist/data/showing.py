@@ -1,4 +1,4 @@
-"""Shows training rows for a person to check, decoded from the exact tokens that the model gets."""
+"""Shows rows for a person to check, decoded from the exact tokens that the model gets."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -11,13 +11,15 @@ LEGEND = r"«...» marks a special token or a cut, and \n is a line break."
 
 
 def show_rows(task: PreparedTask, seed: int, count: int) -> Iterator[str]:
-    """Three lines for each of the seed's first training rows."""
-    rows, prompter = task.train[seed], task.prompter
+    """Three lines for each of the seed's first training rows, or of a held-out task's first test rows."""
+    split, rows, all_cuts, prompter = "test", task.test, task.test_cuts, task.prompter
+    if task.train:
+        split, rows, all_cuts = "training", task.train[seed], task.train_cuts[seed]
     for row, tokens in zip(range(count), rows.tokens, strict=False):
         prompt = tokens.tolist()
-        places = zip(task.train_cuts[seed][row].tolist(), task.rendering.shown, strict=True)
+        places = zip(all_cuts[row].tolist(), task.rendering.shown, strict=True)
         cuts = {place: f"{name} is cut here" for place, name in places if place != UNCUT}
-        yield f"{task.info.name}, training row {row + 1} of {len(rows):,}"
+        yield f"{task.info.name}, {split} row {row + 1} of {len(rows):,}"
         yield f'  prompt ({len(prompt)} tokens): "{_spelt(prompter, [], prompt, cuts)}"'
         target, is_cut = kind_of(task.info).target(task.info, rows, row, prompter)
         if not target:

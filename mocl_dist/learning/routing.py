@@ -52,13 +52,16 @@ class Routing:
     fits: Sequence[Mapping[str, Tensor]] = ()  # for each stage, if the router has a `fit` of its own
 
     @torch.no_grad()
-    def predict(self, inputs: Inputs, ready: dict[int, Predictions] | None = None) -> Predictions:
+    def predict(
+        self, inputs: Inputs, ready: dict[int, Predictions] | None = None, owner: TaskInfo | None = None
+    ) -> Predictions:
         """Infers each row's task, and predicts the row under that task.
 
         `ready` maps some tasks to existing predictions for all rows, which serve the rows routed there.
+        `owner` is the task of test rows. It changes no choice; see `favouring`.
         """
         if isinstance(self.router, AllClasses):
-            return self._among_all_classes(inputs)
+            return self._among_all_classes(inputs, owner)
         result = Predictions.blank(len(inputs))
         for task, rows in self._pick(inputs):
             if isinstance(self.router, Blend):
@@ -112,12 +115,14 @@ class Routing:
         found.tasks[~found.tasks.astype(bool)] = best.config.task.name
         return found
 
-    def _among_all_classes(self, inputs: Inputs) -> Predictions:
+    def _among_all_classes(self, inputs: Inputs, owner: TaskInfo | None) -> Predictions:
         tasks, scoring = [stage.config.task for stage in self.stages], self.stages[-1].config.scoring
         composition = self.predictor.compose(self.stages, inputs)
         heads = [readout_of(self.stages, task).head for task in tasks]
         if not heads[-1]:
-            return among_all_labels(self.predictor, tasks, inputs, composition, scoring)
+            return among_all_labels(
+                self.predictor, tasks, inputs, composition, scoring, favouring(owner, tasks)
+            )
         joined = {name: torch.cat([head[name] for head in heads]) for name in heads[-1]}
         names = [name for task in tasks for name in task.classes]
         readout = Readout(((),) * len(names), joined)
@@ -126,17 +131,25 @@ class Routing:
         return Predictions(labels, confidence, owners[classes])
 
 
+def favouring(owner: TaskInfo | None, tasks: Sequence[TaskInfo]) -> np.ndarray:
+    """Ranks the tasks that may share a label word: the rows' own task first, and otherwise the latest.
+
+    Under `all_classes` a model chooses only a word, so the right word must not count as another task's class.
+    """
+    return np.array([len(tasks) if task == owner else place for place, task in enumerate(tasks)])
+
+
 def among_all_labels(
     predictor: Predictor,
     tasks: Sequence[TaskInfo],
     inputs: Inputs,
     composition: Composition,
     scoring: str,
-    matches: np.ndarray | None = None,
+    matches: np.ndarray,
 ) -> Predictions:
     """Chooses among the label words of all the tasks. Generated text that is no label gets no task.
 
-    A word that several tasks use goes to the best of them by `matches`, of [rows, tasks], or to the last.
+    A word that several tasks use goes to the best of them by `matches`, of [rows, tasks] or [tasks].
     """
     class_of = [dict(zip(task.label_tokens, task.classes, strict=True)) for task in tasks]
     words = tuple(dict.fromkeys(word for task in class_of for word in task))
@@ -145,7 +158,7 @@ def among_all_labels(
     chosen, texts, confidence = predictor.classify(
         inputs, composition, Readout(words, {}), [""] * len(words), scoring
     )
-    owners = np.where(uses[chosen], np.arange(len(tasks)) if matches is None else matches, -np.inf).argmax(-1)
+    owners = np.where(uses[chosen], matches, -np.inf).argmax(-1)
     labels, routed = names[chosen, owners], np.array([task.name for task in tasks], object)[owners]
     is_stray = chosen < 0
     labels[is_stray], routed[is_stray] = texts[is_stray], None

@@ -1,12 +1,13 @@
 """The section on what `evaluate` asks for: routers after every task, held-out tasks and future tasks."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 from mocl_dist.report import charts
-from mocl_dist.report.model import Cell, Chart, ReportBlock, Row, Table, points
+from mocl_dist.report.model import TRIVIAL, Cell, Chart, Number, ReportBlock, Row, Table, points
 from mocl_dist.report.naming import line_cells, line_name
 from mocl_dist.report.overview import MOST_SERIES, method_styles
-from mocl_dist.report.wording import Lines, average, forgetting, legend, marked, shown_config
+from mocl_dist.report.wording import Lines, average, forgetting, is_trivial, legend, marked, shown_config
 from mocl_dist.results.estimates import MeanScore
 from mocl_dist.results.evaluations import (
     BACKBONE_ALONE,
@@ -28,7 +29,7 @@ def _lines(sweeps: Sequence[NamedSweep], is_wanted: Callable[[NamedSweep, Line],
     return [pair for pair in every if is_wanted(*pair)]
 
 
-def _shown(sweep: NamedSweep, line: Line, score: MeanScore | None) -> Cell:
+def _shown(sweep: NamedSweep, line: Line, score: MeanScore | None) -> Number:
     return marked(sweep, score.estimate if score else None, line.config, sweep.orders)
 
 
@@ -117,10 +118,15 @@ def _held_out(sweeps: Sequence[NamedSweep]) -> Iterator[Table | Chart]:
     def cells(sweep: NamedSweep, line: Line) -> dict[str, Cell]:
         tasks = sweep.spec.evaluate.held_out
         groups = {task: [task] for task in tasks} | ({"Their mean": tasks} if len(tasks) > 1 else {})
-        scores = {
-            name: _shown(sweep, line, held_out_score(sweep, line, each)) for name, each in groups.items()
-        }
+        scores = {name: final(sweep, line, each) for name, each in groups.items()}
         return scores | _change(sweep, line, lambda each: held_out_score(sweep, each, tasks))
+
+    def final(sweep: NamedSweep, line: Line, tasks: list[str]) -> Cell:
+        score = held_out_score(sweep, line, tasks)
+        cell = _shown(sweep, line, score)
+        if score and len(tasks) == 1 and is_trivial(sweep, score.estimate, sweep.orders, tasks[0]):
+            return replace(cell, marks=cell.marks + TRIVIAL)
+        return cell
 
     def score_after(sweep: NamedSweep, line: Line, after: int) -> Cell:
         return _shown(sweep, line, held_out_score(sweep, line, sweep.spec.evaluate.held_out, after))
@@ -129,6 +135,8 @@ def _held_out(sweeps: Sequence[NamedSweep]) -> Iterator[Table | Chart]:
     if not lines:
         return
     note = f"Test scores after the last task, on tasks that are never learnt. {UNLEARNT_NOTE}"
+    if any(len(sweep.manifest.held_out) > 1 and BACKBONE_ALONE in sweep.lines for sweep, _ in lines):
+        note += f" {CHANGE}: the difference in their mean."
     yield _table("Held-out tasks", "held-out", note, sweeps, lines, cells)
     note = "The mean test score of the held-out tasks, over orders and seeds."
     yield from _chart("Held-out tasks as tasks arrive", note, sweeps, lines, score_after)

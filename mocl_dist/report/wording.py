@@ -129,7 +129,7 @@ def is_trivial(
     """
     floors = []
     for tasks in [[task]] if task else [sweep.orders[order] for order in orders]:
-        scores = [sweep.manifest.tasks[each].commonest_score for each in tasks]
+        scores = [sweep.manifest.all_tasks[each].commonest_score for each in tasks]
         known = [each for each in scores if each is not None]
         if known != scores:
             return False

@@ -339,35 +339,3 @@ class NamedSweep:
     def forgetting(self, line: Line, task: str | None = None) -> Estimate | None:
         lost = self.forgotten(line, task)
         return lost.estimate if lost else None
-
-    def headline(self) -> list[dict[str, Any]]:
-        """Return the rows of `summary.json`, one for each line. Scores run from 0 to 1."""
-
-        def mean(estimate: Estimate | None) -> float | None:
-            return estimate.mean if estimate else None
-
-        rows = []
-        for line in self.lines:
-            average = self.average(line)
-            low, high = average.bounds(average.margin) if average else (None, None)
-            total_low, total_high = average.bounds(average.total_margin()) if average else (None, None)
-            finished, expected = self.finished(line)
-            rows.append(
-                line._asdict()
-                | {
-                    "metric": self.metric(line.router),
-                    "mean": mean(average),
-                    "low": low,
-                    "high": high,
-                    "total_low": total_low,
-                    "total_high": total_high,
-                    "orders": [mean(self.average(line, [order])) for order in self.orders],
-                    "forward_transfer": mean(self.forward_transfer(line)),
-                    "backward_transfer": mean(self.backward_transfer(line)),
-                    "forgetting": mean(self.forgetting(line)),
-                    "hindsight": self.is_hindsight(line.config, self.orders),
-                    "runs_finished": finished,
-                    "runs_expected": expected,
-                }
-            )
-        return rows

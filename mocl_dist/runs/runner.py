@@ -19,7 +19,7 @@ from mocl_dist.data.rows import Rows, SplitId, TaskInfo
 from mocl_dist.errors import AbandonedError
 from mocl_dist.learning.inputs import Examples, inputs_of
 from mocl_dist.learning.predicting import Predictions, Predictor, decoder
-from mocl_dist.learning.routing import Routing, among_all_labels, fit_router
+from mocl_dist.learning.routing import Routing, among_all_labels, favouring, fit_router
 from mocl_dist.learning.scoring import Scorer
 from mocl_dist.learning.task import Task
 from mocl_dist.learning.trainer import Trainer
@@ -196,14 +196,15 @@ class JobRunner:
     def _score_routed(self, job: RoutedJob, test: Examples) -> tuple[Predictions, ScoreFacts]:
         known = pq.read_table(pa.BufferReader(self.store.read(job.known)))
         ready = {job.task: Predictions(*(column.to_numpy() for column in known.columns[:3]))}
-        predictions = self._routing(job.router, job).predict(test.inputs, ready)
+        predictions = self._routing(job.router, job).predict(test.inputs, ready, test.task)
         return predictions, self._routed_facts(predictions, test)
 
     @torch.no_grad()
     def _score_unlearnt(self, job: UnlearntJob, test: Examples) -> tuple[Predictions, ScoreFacts]:
         predictor, inputs, scoring = self.predictor, test.inputs, job.scored.scoring
         if job.classes_of:
-            predictions = among_all_labels(predictor, job.classes_of, inputs, Composition(), scoring)
+            ranks = favouring(test.task, job.classes_of)
+            predictions = among_all_labels(predictor, job.classes_of, inputs, Composition(), scoring, ranks)
             return predictions, self._routed_facts(predictions, test)
         if job.router:
             predictions = self._routing(job.router, job).predict_unlearnt(test.task, scoring, inputs)

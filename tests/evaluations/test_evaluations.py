@@ -163,6 +163,20 @@ def test_all_classes_answers_as_one_task_with_all_the_classes_does(predictions, 
     assert {owners[each] for each in second.prediction} <= {"animals", "colours"}
 
 
+def test_a_word_that_tasks_share_is_right_for_each_of_them(t5_folder, tmp_path):
+    fields = {"methods": ["no_module", "sequential"], "routers": ["all_classes"], "params": {"epochs": 1}}
+    file = write_sweep(tmp_path, t5_folder, **fields)
+    numbered = "labels: {good: '1', bad: '0'}, label_words: {'1': good, '0': bad}"
+    twin = f"tasks.twin={{train: {tmp_path / 'moods.csv'}, test: {tmp_path / 'moods_test.csv'}, {numbered}}}"
+    run_sweep(file, [twin, "orders=[moods, twin]"], out=tmp_path, workers=0)
+    for method in fields["methods"]:
+        for task in ("moods", "twin"):
+            scores = rows(tmp_path / "tiny", "scores", method=method, task=task, after=2)
+            found = {(row["router"], row["metric"]): row["value"] for row in scores}
+            assert found["all_classes", "strict"] == found["all_classes", "accuracy"] > 0
+            assert found["all_classes", "strict"] == found["known", "accuracy"]
+
+
 def test_an_export_predicts_among_all_classes_as_the_sweep_did(results, predictions):
     texts = pd.read_csv(results.parents[1] / "moods_test.csv")
     ours = Learner.load(exported(results, "sequential")).predict(texts, router="all_classes").to_pandas()
@@ -246,6 +260,22 @@ def test_the_held_out_and_future_figures_follow_from_the_predictions(predictions
         }
 
 
+def test_the_summary_has_the_reports_figures(results, report):
+    lines = {
+        ", ".join([each["method"], each["router"]]).removesuffix(", known"): each
+        for each in summary(results)["scores"]
+    }
+    for field, table, column in (
+        ("incremental", "incremental", 0),
+        ("held_out", "held-out", 3),
+        ("future", "future", 0),
+    ):
+        found = {name: 100 * each[field] for name, each in lines.items() if each[field] is not None}
+        assert found == pytest.approx({name: row[column] for name, row in figures(report[table]).items()})
+    by_task = [100 * lines["sequential"]["held_out_tasks"][task] for task in HELD_OUT]
+    assert by_task == pytest.approx(figures(report["held-out"])["sequential"][:3])
+
+
 def test_the_matrix_of_scores_is_full(predictions, report):
     score = recomputed(predictions, "sequential")
     matrix = figures(report["scores-after-each-task-sequential-given-order-2"])
@@ -268,6 +298,14 @@ def test_with_the_task_unknown_a_score_is_marked_only_if_one_class_for_all_tasks
     assert [each.marks for each in finals] == ["↓" if each.value < 50.01 / 3 else "" for each in finals]
 
 
+def test_a_held_out_score_is_marked_if_one_class_does_as_well(report):
+    cells = [row[2] for row in report["held-out"].rows]  # `everything` has eight classes of equal size
+    assert [each.marks for each in cells] == ["↓" if each.value <= 12.5 else "" for each in cells]
+    cells = [row[1] for row in report["held-out"].rows]  # and `twin` three
+    assert [each.marks for each in cells] == ["↓" if each.value < 33.4 else "" for each in cells]
+    assert {each.marks for each in cells} == {"↓", ""}
+
+
 def test_no_module_does_not_compete_in_forgetting(report):
     assert {row[0] for row in report["ranking-forgetting"].rows} == {"sequential", "mocl", "per_task"}
 
@@ -285,13 +323,23 @@ def test_evaluations_added_to_a_searched_sweep_train_nothing_and_change_no_avera
         assert "no_module, once; all_classes after every task; the held-out twin, everything, fruits" in said
     said = mocl(capsys, "sweep", file, *small)
     after = summary(tmp_path / "tiny")
-    assert after["stages_trained"] == 0 and all(line in after["scores"] for line in before)
+    not_asked = {"held_out": None, "held_out_tasks": {}, "future": None}
+    unchanged = [line | not_asked for line in after["scores"]]
+    assert after["stages_trained"] == 0 and all(line in unchanged for line in before)
     assert "unequal" not in said and "Missing" not in said and "Held-out tasks" in said
     for name in ("ranking", "main", "held-out", "future", "incremental"):
         text = mocl(capsys, "report", tmp_path / "tiny", "--table", name, "--format", "csv")
         assert {"no_module", "sequential"} <= {
             cell.split(",")[0] for row in csv.reader(text.splitlines()) for cell in row
         }
+
+
+def test_a_held_out_task_shows_its_test_rows(file, tmp_path, capsys):
+    strange = f"tasks.everything.train={file.with_name('moods.csv')}"  # most test rows have no class of it
+    said = mocl(capsys, "sweep", file, "--dry-run", "--show", 40, "--out", tmp_path, "--workers", 0, strange)
+    assert "animals, training row 1 of 24" in said and "fruits, test row 6 of 6" in said
+    assert re.search(r'twin, test row 1 of 30\n  prompt .*\n  target .*"(cat|dog|bird)«</s>»"', said)
+    assert re.search(r'everything, test row 1 of 80\n  prompt .*\n  class: "(cat|dog|bird)"', said)
 
 
 def test_the_backbone_alone_can_be_checked(file, tmp_path, capsys):

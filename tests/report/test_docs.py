@@ -5,6 +5,7 @@ import pytest
 
 from mocl_dist.results.schemas import SCHEMAS
 from mocl_dist.results.statistics import NamedSweep
+from mocl_dist.results.summary import headline
 from tests.report.sweeps import full_sweep, manifest_of, save, tables_of
 
 PAGE = (Path(__file__).parents[2] / "docs" / "tables.md").read_text("utf-8")
@@ -28,9 +29,7 @@ def test_every_column_is_documented(table):
 
 
 def test_every_field_of_the_headline_is_documented():
-    assert listed("Entries of `scores`") == set(NamedSweep(tables_of(), manifest_of()).headline()[0]) | {
-        "variant"
-    }
+    assert listed("Entries of `scores`") == {"variant", *headline(NamedSweep(tables_of(), manifest_of()))[0]}
 
 
 def test_the_snippets_run(tmp_path, monkeypatch):

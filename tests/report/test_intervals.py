@@ -12,6 +12,7 @@ from benchmarks.intervals import Setting, measure
 from mocl_dist.results.comparisons import comparisons_table
 from mocl_dist.results.influence import influence
 from mocl_dist.results.statistics import Line, NamedSweep
+from mocl_dist.results.summary import headline
 from tests.report.sweeps import answered, first, full_sweep, manifest_of, tables_of
 
 MOCL, THREE = Line("mocl", "given", "known"), ["mocl", "per_task", "progprompt"]
@@ -90,7 +91,7 @@ def test_the_order_of_the_predictions_does_not_matter():
 
 @pytest.mark.parametrize("right", [220, 400])
 def test_seeds_that_agree_do_not_make_a_score_certain(right):
-    (line, *_) = answered(manifest_of("a", seeds=[0, 1, 2]), {"mocl": [first(right)] * 3}).headline()
+    (line, *_) = headline(answered(manifest_of("a", seeds=[0, 1, 2]), {"mocl": [first(right)] * 3}))
     assert line["low"] == line["high"] == approx(right / 400)
     wilson = stats.binomtest(right, 400).proportion_ci(method="wilson")
     assert line["total_high"] - line["total_low"] == approx(wilson.high - wilson.low, rel=0.05)

@@ -3,6 +3,7 @@ import json
 import pytest
 from pytest import approx
 
+from mocl_dist.results import summary
 from mocl_dist.results.statistics import Line, NamedSweep
 from tests.report.sweeps import ALL_METHODS, full_sweep, manifest_of, score_rows, tables_of
 
@@ -22,7 +23,7 @@ def finals(manifest, values, **run):
 
 
 def headline(tables, manifest):
-    return NamedSweep(tables, manifest).headline()
+    return summary.headline(NamedSweep(tables, manifest))
 
 
 def first_line(rows, manifest):
@@ -130,6 +131,6 @@ def test_the_sweep_file_says_what_is_expected():
 
 
 def test_the_headline_is_plain_json():
-    lines = full_sweep("ab").headline()
+    lines = summary.headline(full_sweep("ab"))
     assert json.loads(json.dumps(lines, allow_nan=False)) == lines
     assert {(line["config"], line["hindsight"]) for line in lines} == {("given", False), ("tuned", True)}

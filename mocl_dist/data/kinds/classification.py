@@ -65,7 +65,8 @@ class Classification(TaskKind):
     def target(
         self, task: TaskInfo, rows: Rows, row: int, prompter: PromptTokenizer
     ) -> tuple[list[int], bool]:
-        return list(task.label_tokens[rows.labels[row]]), False
+        label = rows.labels[row]  # a test row's may be none of the classes, and then has no tokens
+        return list(task.label_tokens[label]) if label < len(task.classes) else [], False
 
     def summary(self, task: TaskInfo) -> str:
         return f"{len(task.classes)} classes"

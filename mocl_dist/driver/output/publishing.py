@@ -15,6 +15,7 @@ from mocl_dist.report.terminal import print_results
 from mocl_dist.results.files import REPORT, SUMMARY, read_manifest, write_manifest
 from mocl_dist.results.manifest import FORMAT, Manifest
 from mocl_dist.results.statistics import NamedSweep
+from mocl_dist.results.summary import headline
 from mocl_dist.store import Folder
 
 log = logging.getLogger(__name__)
@@ -74,7 +75,7 @@ def write_summary(
         "stages_reused": reused,
         "seconds": seconds,
         "failures": failures.to_pylist(),
-        "scores": [row | {"variant": each.manifest.variant} for each in sweeps for row in each.headline()],
+        "scores": [row | {"variant": each.manifest.variant} for each in sweeps for row in headline(each)],
     }
     folder.write(SUMMARY, json.dumps(summary, indent=1).encode())
     variant = sweeps[0].manifest.variant if len(sweeps) == 1 else None

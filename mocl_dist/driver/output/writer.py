@@ -22,6 +22,7 @@ from mocl_dist.results.files import BEST, SUMMARY, write_manifest, write_tables
 from mocl_dist.results.manifest import Manifest
 from mocl_dist.results.spending import Spending
 from mocl_dist.results.statistics import NamedSweep, Tables
+from mocl_dist.results.summary import headline
 from mocl_dist.spec import Params, yaml_text
 from mocl_dist.store import Store
 from mocl_dist.tracking.points import epoch_points, score_points, table_points
@@ -99,7 +100,7 @@ class SweepWriter:
         else:
             self._publish(sweep, results, state, winners)
         self.tracking.send(table_points(tables))
-        self.tracking.send(score_points(sweep.headline()))
+        self.tracking.send(score_points(headline(sweep)))
         self.tracking.close(state)
         self.stint.leave()
 

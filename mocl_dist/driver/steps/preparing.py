@@ -167,12 +167,12 @@ def prepare_variants(variants: Sequence[Variant], search: bool) -> list[Prepared
 
 
 def show_variants(variants: Sequence[Prepared], rows: int) -> Iterator[str]:
-    """Shows each task's first training rows. A later variant shows only the tasks whose rows differ."""
+    """Shows each task's first rows. A later variant shows only the tasks whose rows differ."""
     yield LEGEND
     shown = set()
     for prepared in variants:
-        for name in prepared.spec.learnt_tasks:
-            lines = tuple(show_rows(prepared.tasks[name], prepared.spec.seeds[0], rows))
+        for task in prepared.tasks.values():
+            lines = tuple(show_rows(task, prepared.spec.seeds[0], rows))
             if lines not in shown:
                 shown.add(lines)
                 yield f"\n{prepared.title}" if prepared.axes else ""
