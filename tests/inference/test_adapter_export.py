@@ -73,7 +73,7 @@ SMALL = {
 def results(tmp_path_factory):
     folder = tmp_path_factory.mktemp("decoder")
     (folder / "mine.py").write_text(PLUGIN)
-    methods = ["olora", "per_task", "mocl", "fading", "gated", "squashed"]
+    methods = ["olora", "per_task", "mocl", "gainlora", "fading", "gated", "squashed"]
     model = tiny_model(folder / "model")
     return sweep(folder, model, ["moods", "fruits"], methods=methods, plugins=["mine.py"], **SMALL)
 
@@ -150,6 +150,7 @@ def test_a_task_is_exported_with_its_own_module(results, tmp_path, capsys, metho
         ("--method per_task", "a module for each task; choose one with --task: moods, fruits"),
         ("--method per_task --task mods", 'the run has no "mods"'),
         ("--method mocl", "weighs its modules anew for each row"),
+        ("--method gainlora --task moods", "weighs its modules anew for each row"),
         ("--method gated --task fruits", "weighs its modules anew for each row"),
         ("--method squashed --task fruits", "runs a plugin's own code"),
     ],
