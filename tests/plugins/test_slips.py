@@ -3,11 +3,11 @@
 import pytest
 import torch
 
-from mocl_dist import InputError, Learner, WorkError, run_sweep
+from mocl_dist import InputError, Learner, WorkError, load_results, run_sweep
 from mocl_dist.learning.trainer import Trainer
 from mocl_dist.report.model import Table
 from mocl_dist.report.storage import storage
-from mocl_dist.results.files import load_results, read_manifest
+from mocl_dist.results.files import read_manifest
 from mocl_dist.results.statistics import NamedSweep
 from mocl_dist.store import Folder
 from tests.support.commands import mocl, predictions
@@ -122,6 +122,17 @@ class FixedScale(Method):
     frozen = ("scale",)
 
 
+@register("in_closure")
+class InClosure(Method):
+    def compose(self, kind, lineage, inputs):
+        class Closure(Composition):
+            def update(self, *arguments):
+                return plain.update(*arguments)
+
+        plain = super().compose(kind, lineage, inputs)
+        return Closure()
+
+
 @register("hoarding")
 class Hoarding(Method):
     def begin_task(self, task, weights):
@@ -181,6 +192,12 @@ def test_a_frozen_tensor_needs_no_gradient(file, tmp_path):
     inline = Inline(file, tmp_path, "methods=fixed_scale", "params.module=half_detached", "orders=[moods]")
     (stage,) = inline.task_weights("fixed_scale")
     assert stage.module["shift"].any() and not stage.module["scale"].any()
+
+
+def test_a_module_that_a_composition_holds_in_a_closure_trains_as_in_a_field(file, tmp_path):
+    inline = Inline(file, tmp_path, "methods=[in_closure, per_task]", "params.module=lora", "orders=[moods]")
+    (ours,), (plain,) = map(inline.task_weights, ("in_closure", "per_task"))
+    torch.testing.assert_close(ours.module, plain.module)
 
 
 def test_a_method_may_take_its_own_gradients_and_freeze_one_tasks_module(file, tmp_path):
