@@ -1,9 +1,13 @@
 import json
 
+import numpy as np
 import pytest
 
 from mocl_dist import run_sweep
+from mocl_dist.driver.steps.preparing import prepare
 from mocl_dist.errors import InputError
+from mocl_dist.learning.scoring import Scorer
+from mocl_dist.registry import Registry
 from mocl_dist.spec import load_sweep, read_preset
 
 SAPT_ORDERS = [
@@ -51,3 +55,41 @@ def test_superni_t5_runs_on_files_in_sapts_layout(t5_folder, tmp_path):
     assert [(row["method"], row["metric"], row["rows"]) for row in scores] == [
         (method, "rouge_l", 3) for method in read_preset("superni_t5").methods
     ]
+
+
+TRACE = {  # in the paper's order: each task's epochs, and a right answer that differs from the reference "B cat"
+    "C-STANCE": (5, "B cat."),
+    "FOMC": (3, "B cat."),
+    "MeetingBank": (7, "B cats"),
+    "Py150": (5, "B<STR_LIT> cat"),
+    "ScienceQA": (3, "B\nfor another reason"),
+    "NumGLUE-cm": (5, "B cat."),
+    "NumGLUE-ds": (5, "B cat."),
+    "20Minuten": (7, "b Cat"),
+}
+
+
+def test_trace_llama_holds_the_published_recipe():
+    spec = read_preset("trace_llama")
+    assert (spec.orders, spec.backbone.max_length) == ([list(TRACE)], 1024)
+    recipe = {"module": "lora", "rank": 8, "alpha": 32, "dropout": 0.1, "lr": 1e-4, "batch_size": 128}
+    for name, (epochs, _) in TRACE.items():
+        assert (recipe | {"epochs": epochs}).items() <= dict(spec.params.of(name, "sequential")).items()
+        assert (spec.tasks[name].truncate, spec.tasks[name].max_new_tokens) == ("start", 512)
+    with pytest.raises(InputError, match=r"give --data-dir.*LLM-CL-Benchmark_5000"):
+        load_sweep("trace_llama")
+
+
+def test_trace_llama_reads_the_official_layout_and_scores_each_task_by_its_own_metric(t5_folder, tmp_path):
+    for name in TRACE:
+        (tmp_path / "trace" / name).mkdir(parents=True)
+        for split, count in [("train", 4), ("eval", 3), ("test", 2)]:
+            rows = [{"prompt": f"the {split} film {n}\n", "answer": "B cat"} for n in range(count)]
+            (tmp_path / "trace" / name / f"{split}.json").write_text(json.dumps(rows, indent=4))
+    smaller = {"backbone.model": str(t5_folder), "methods": "sequential"}
+    tasks = prepare(load_sweep("trace_llama", smaller, tmp_path), search=False).tasks
+    for name, task in tasks.items():
+        assert (len(task.train[0]), len(task.validation[0]), len(task.test)) == (4, 3, 2)
+        scorer = Scorer(Registry(), task.info, task.test)
+        right, wrong = scorer.row_scores(np.array([TRACE[name][1], "A dog"], object))
+        assert right == 1 > wrong

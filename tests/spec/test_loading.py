@@ -171,7 +171,7 @@ def test_a_bad_file_is_refused_by_name(sweep, text, message):
 
 @pytest.mark.parametrize("preset", preset_names())
 def test_a_resolved_preset_loads_back_equal(sweep, tmp_path, preset):
-    for data_dir in (tmp_path, None)[: 1 if preset in ("wos_bert", "superni_t5") else 2]:
+    for data_dir in (tmp_path, None)[: 1 if preset in ("wos_bert", "superni_t5", "trace_llama") else 2]:
         spec = load_sweep(preset, ["search.trials=2", "params.methods.mocl={}"], data_dir)
         assert sweep(text=dumped(spec)) == spec
 

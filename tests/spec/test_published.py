@@ -43,6 +43,7 @@ def test_presets_hold_the_published_settings(preset, length, prefix, rates, orde
     [
         *((preset, "best", None) for preset in (*PAPER, "long15_t5", "mtl5_llama", "superni_t5")),
         ("olora_t5", "last", None),
+        ("trace_llama", "last", 1),
     ],
 )
 def test_every_method_of_a_preset_steps_as_the_paper_does(preset, keep, clip_norm):
