@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mocl_dist.data.checks import first_rows
+from mocl_dist.data.nested import fold
 from mocl_dist.data.prompts import CHUNK_ROWS
 from mocl_dist.data.rendering import field_texts
 from mocl_dist.errors import InputError, counted
@@ -83,13 +84,13 @@ def unseen_test_rows(
 ) -> np.ndarray:
     """Marks the test rows of a held-out task that none of the `learnt` tables holds, and reports the others.
 
-    Fields are compared without their names and templates, since those differ between tasks.
+    Data sets differ in their fields' names, templates, case and spacing, so those are ignored.
     """
-    texts = field_texts(test)
+    texts = list(map(fold, field_texts(test)))
     unseen = set(texts)
     for table in learnt:
         for start in range(0, len(table), CHUNK_ROWS):
-            unseen.difference_update(field_texts(table.slice(start, CHUNK_ROWS)))
+            unseen.difference_update(map(fold, field_texts(table.slice(start, CHUNK_ROWS))))
     is_unseen = np.array([text in unseen for text in texts], bool)
     if is_unseen.all():
         return is_unseen

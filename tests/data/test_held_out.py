@@ -33,10 +33,10 @@ def test_a_held_out_task_on_the_hub_needs_no_training_split(tmp_path, offline_da
 
 @pytest.fixture
 def load_beside(tmp_path):
-    """Loads a held-out task whose first six test rows a learnt task has too, under another column's name."""
+    """Loads a held-out task whose first six test rows a learnt task has too, but spells otherwise."""
 
-    def write(name, numbers, column="text"):
-        rows = {column: [f"row {n}" for n in numbers], "label": [("even", "odd")[n % 2] for n in numbers]}
+    def write(name, numbers, column="text", start="row "):
+        rows = {column: [f"{start}{n}" for n in numbers], "label": [("even", "odd")[n % 2] for n in numbers]}
         pd.DataFrame(rows).to_csv(tmp_path / name, index=False)
         return str(tmp_path / name)
 
@@ -47,7 +47,7 @@ def load_beside(tmp_path):
     )
 
     def load(numbers, **data):
-        held_out = TaskSpec(test=write("held.csv", numbers, "review"), text=["review"])
+        held_out = TaskSpec(test=write("held.csv", numbers, "review", "Row\xa0"), text=["review"])
         held, beside = load_tasks({"held": held_out, "learnt": learnt}, DataSpec(**data), ["held"])
         assert beside.train == load_tasks({"learnt": learnt}, DataSpec(**data))[0].train
         return held

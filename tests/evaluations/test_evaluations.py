@@ -395,3 +395,10 @@ def test_the_guides_examples_are_planned(file, t5_folder, capsys):
     assert "order 1: animals > colours\n" in said and "the held-out moods" in said
     example.write_text(split)
     assert len(load_sweep(example).orders[0]) == 7
+
+
+def test_the_report_counts_the_held_out_rows_that_were_trained_on(file, tmp_path, capsys):
+    seen = ["data.overlap=keep", f"tasks.twin.test={file.with_name('animals.csv')}"]
+    alone = ["methods=no_module", "routers=[]", "orders=[animals]", "evaluate.held_out=[twin]"]
+    said = mocl(capsys, "sweep", file, "--out", tmp_path, "--workers", 0, *seen, *alone)
+    assert "flatters the scores: 48 of 48 in twin" in " ".join(said.split())
