@@ -57,7 +57,8 @@ def test_superni_t5_runs_on_files_in_sapts_layout(t5_folder, tmp_path):
     ]
 
 
-TRACE = {  # in the paper's order: each task's epochs, and a right answer that differs from the reference "B cat"
+# In the paper's order: each task's epochs, and a right answer that differs from the reference "B cat".
+TRACE = {
     "C-STANCE": (5, "B cat."),
     "FOMC": (3, "B cat."),
     "MeetingBank": (7, "B cats"),
