@@ -4,7 +4,7 @@
     python -m benchmarks.scale coordinator [--workers N]
     python -m benchmarks.scale costs
 
-The workers only sleep, on the embedded Ray.
+The workers only sleep, on the embedded Ray. They are threads of a few actors, so that many fit here.
 """
 
 import argparse
@@ -54,11 +54,10 @@ class Reading:
 
 
 @contextmanager
-def started_pool(
-    workers: int, pace: Pace, processes: int | None = None
-) -> Iterator[tuple[CoordinatorHandle, Path]]:
+def started_pool(workers: int, pace: Pace) -> Iterator[tuple[CoordinatorHandle, Path]]:
     """Starting the workers is not what is measured."""
     pace = replace(pace, epoch_seconds={**pace.epoch_seconds, "w": WARM_UP_SECONDS})
+    processes = math.ceil(workers / WORKERS_PER_PROCESS)
     with (
         tempfile.TemporaryDirectory() as out,
         simulated_pool(Path(out), workers, pace, processes, idle_seconds=3600) as handle,
@@ -71,9 +70,9 @@ def started_pool(
         yield handle, Path(out)
 
 
-def measure(plans: Sequence[Plan], workers: int, pace: Pace, processes: int | None = None) -> Reading:
+def measure(plans: Sequence[Plan], workers: int, pace: Pace) -> None:
     """Measures from the first job until the tables are built, while asking for progress as a driver does."""
-    with started_pool(workers, pace, processes) as (handle, out), repeating(handle.progress, 1):
+    with started_pool(workers, pace) as (handle, out), repeating(handle.progress, 1):
         before = Reading.take(handle, out)
         run_variants(handle, plans, workers)
         used = Reading.take(handle, out).since(before)
@@ -82,7 +81,6 @@ def measure(plans: Sequence[Plan], workers: int, pace: Pace, processes: int | No
         f"{used.worked / used.seconds / workers:.1%} busy; CPU: {used.driver:.1f} s in the driver and "
         f"{used.coordinator:.1f} s in the coordinator ({used.coordinator / used.seconds:.0%} of a core)"
     )
-    return used
 
 
 def busy_share(workers: int, overrides: Sequence[str], rows_a_second: float) -> None:
@@ -101,7 +99,7 @@ def coordinator_load(workers: int) -> None:
     """Each worker gets one chain of three stages. A stage has 8 epochs of 5 seconds, and a score takes 2."""
     pace = Pace(dict.fromkeys("abc", 5), dict.fromkeys("abc", 2), step_seconds=0.25)
     plan = simulated_plan(["abc"], workers, ["progprompt"], epochs=8)
-    measure([plan], workers, pace, processes=math.ceil(workers / WORKERS_PER_PROCESS))
+    measure([plan], workers, pace)
 
 
 def job_costs(workers: int = 4) -> None:

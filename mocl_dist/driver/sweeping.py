@@ -172,11 +172,13 @@ class _Driver:
     ) -> None:
         """Runs the variants that share their workers."""
         resources = group[0].resources
+        log.info("%s", group[0].prepared.describe(resources))
 
         def begin(owner: Owner) -> SweepRunner:
             writer = group[owner.number]
-            log.info("%s", writer.prepared.describe(resources))
             plan, variant = writer.prepared.plan, writer.manifest.variant
+            if variant:
+                log.info("%s: begins", variant)
             runner = SweepRunner(plan, writer.folder, resources.workers, owner, variant)
             writer.begin(runner.results(), self.clock.join())
             self.unwritten[writer] = runner
