@@ -31,7 +31,7 @@ from mocl_dist.runs.plan import Plan
 from mocl_dist.spec import load_variants
 
 ROWS_A_SECOND = 8000  # far faster than a GPU, which overstates every delay of the scheduling
-WARM_UP_SECONDS = 0.3
+WARM_UP_SECONDS = 1
 WORKERS_PER_PROCESS = 64
 
 
@@ -63,7 +63,7 @@ def started_pool(workers: int, pace: Pace) -> Iterator[tuple[CoordinatorHandle, 
         simulated_pool(Path(out), workers, pace, processes, idle_seconds=3600) as handle,
     ):
         while handle.progress().workers < workers:
-            plan = simulated_plan(["w"], workers, ["per_task"], epochs=3)
+            plan = simulated_plan(["w"], workers, ["per_task"], epochs=1)
             handle.start_runs(replace(plan, model=secrets.token_hex()).given_runs(), Owner(-1))
             handle.finish_runs()
             handle.release(Owner(-1))
@@ -96,9 +96,9 @@ def busy_share(workers: int, overrides: Sequence[str], rows_a_second: float) -> 
 
 
 def coordinator_load(workers: int) -> None:
-    """Each worker gets one chain of three stages. A stage has 8 epochs of 5 seconds, and a score takes 2."""
-    pace = Pace(dict.fromkeys("abc", 5), dict.fromkeys("abc", 2), step_seconds=0.25)
-    plan = simulated_plan(["abc"], workers, ["progprompt"], epochs=8)
+    """Each worker gets one stage of 6 epochs of 10 seconds, and a score that takes 2."""
+    pace = Pace({"a": 10}, {"a": 2}, step_seconds=0.25)
+    plan = simulated_plan(["a"], workers, ["progprompt"], epochs=6)
     measure([plan], workers, pace)
 
 
