@@ -14,7 +14,7 @@ import secrets
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -22,6 +22,7 @@ from typing import Self
 import psutil
 import ray
 
+from benchmarks.simulated_time import simulated_busy_share
 from benchmarks.simulation import Pace, plan_of, run_variants, seconds_worked, simulated_plan, simulated_pool
 from mocl_dist.driver.background import repeating
 from mocl_dist.pool.connection import connected
@@ -83,16 +84,22 @@ def measure(plans: Sequence[Plan], workers: int, pace: Pace) -> None:
     )
 
 
-def busy_share(workers: int, overrides: Sequence[str], rows_a_second: float) -> None:
+def busy_share(workers: int, overrides: Sequence[str], simulated_time: bool) -> None:
     specs = [variant.spec for variant in load_variants("mtl5_t5", overrides, None)]
     assert specs[0].published
     rows = specs[0].published.rows
     pace = Pace(
-        epoch_seconds={task: each["train"] / rows_a_second for task, each in rows.items()},
-        score_seconds={task: each["test"] / rows_a_second for task, each in rows.items()},
+        epoch_seconds={task: each["train"] / ROWS_A_SECOND for task, each in rows.items()},
+        score_seconds={task: each["test"] / ROWS_A_SECOND for task, each in rows.items()},
         best_epochs=range(3, 13),
     )
-    measure(list(map(plan_of, specs)), workers, pace)
+    plans = list(map(plan_of, specs))
+    if not simulated_time:
+        measure(plans, workers, pace)
+    elif any(spec.search for spec in specs):
+        raise SystemExit("Ray Tune cannot run in simulated time; add search=null")
+    else:
+        print(f"{workers} workers {simulated_busy_share(plans, workers, pace):.1%} busy")
 
 
 def coordinator_load(workers: int) -> None:
@@ -112,11 +119,11 @@ def main() -> None:
     parser.add_argument("part", choices=["busy", "coordinator", "costs"])
     parser.add_argument("overrides", nargs="*")
     parser.add_argument("--workers", type=int, help="by default 8 for busy, and 256 for coordinator")
-    parser.add_argument("--rows-a-second", type=float, default=ROWS_A_SECOND, help="the pace of busy")
+    parser.add_argument("--simulated-time", action="store_true", help="for busy: only the jobs take time")
     arguments = parser.parse_intermixed_args()
-    with connected():
+    with nullcontext() if arguments.simulated_time else connected():
         if arguments.part == "busy":
-            busy_share(arguments.workers or 8, arguments.overrides, arguments.rows_a_second)
+            busy_share(arguments.workers or 8, arguments.overrides, arguments.simulated_time)
         elif arguments.part == "coordinator":
             coordinator_load(arguments.workers or 256)
         else:

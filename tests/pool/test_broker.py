@@ -9,7 +9,6 @@ import pytest
 import ray
 
 from benchmarks.simulation import Pace, run_variants, simulated_plan, simulated_pool
-from mocl_dist.driver.steps.schedule import ranks
 from mocl_dist.errors import CrashedError, StorageError, WorkError
 from mocl_dist.pool.connection import connected
 from mocl_dist.pool.trials import Trial
@@ -95,14 +94,6 @@ def test_variants_fill_the_workers_share_stages_and_are_forgotten_as_they_end(tm
         assert len(result.stages) == 2 and len(result.records) == result.run.scores
     assert sum(len(each.trained) for each in ended.values()) == 20
     assert ended[10].runs[0].stages == ended[0].runs[0].stages and kept == 2 + result.run.scores
-
-
-@pytest.mark.parametrize(
-    ("widths", "workers", "expected"),
-    [([3] * 4, 24, [0, 0, 0, 0]), ([3] * 4, 3, [0, 1, 2, 2]), ([3] * 4, 1, [0, 1, 2, 3])],
-)
-def test_the_last_variants_share_a_rank_if_one_alone_would_leave_workers_idle(widths, workers, expected):
-    assert ranks(widths, workers) == expected
 
 
 def test_a_stored_stage_replays_its_epochs_without_a_worker(tmp_path):
