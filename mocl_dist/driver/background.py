@@ -46,7 +46,8 @@ def looping(chore: Callable[[], object], on_error: Callable[[Exception], None]) 
                 chore()
         except Exception as error:
             errors.append(error)
-            on_error(error)
+            if not stopped.is_set():
+                on_error(error)
 
     thread = threading.Thread(target=loop, daemon=True)
     thread.start()

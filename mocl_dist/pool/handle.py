@@ -29,12 +29,20 @@ from mocl_dist.spec.workers import WorkersSpec
 LOSSES = (RayActorError, OutOfMemoryError, NodeDiedError, LocalRayletDiedError)
 
 
-@dataclass(frozen=True)
+@dataclass
 class CoordinatorHandle:
     """The Executor of a sweep on Ray."""
 
-    coordinator: Any
+    actor: Any
     name: str  # Tune's trials find the coordinator by this name
+    is_closed: bool = False
+
+    @property
+    def coordinator(self) -> Any:
+        # A background thread may outlast the connection, and its call would then start a new Ray.
+        if self.is_closed:
+            raise WorkError("the sweep's coordinator has been stopped")
+        return self.actor
 
     def start_runs(self, runs: Sequence[Run], owner: Owner = SOLE_OWNER) -> None:
         _answer(self.coordinator.start_runs.remote(runs, owner))
@@ -96,8 +104,9 @@ def coordinating(
     name = f"mocl-{secrets.token_hex(6)}"
     options = {"name": name, "scheduling_strategy": here, "num_cpus": 0, "max_concurrency": 10_000}
     coordinator = Coordinator.options(**options).remote(context, resources, spec)  # type: ignore[attr-defined]
+    handle = CoordinatorHandle(coordinator, name)
     try:
-        yield CoordinatorHandle(coordinator, name)
+        yield handle
     except LOSSES as error:  # raised by Tune's calls
         raise _lost(error) from None
     except RuntimeError as error:
@@ -105,4 +114,5 @@ def coordinating(
             raise _lost(error.__cause__) from None
         raise
     finally:
+        handle.is_closed = True
         ray.kill(coordinator)

@@ -131,6 +131,8 @@ def test_a_lost_coordinator_and_a_node_out_of_memory_are_messages(tmp_path):
         ray.kill(handle.coordinator)
         with pytest.raises(WorkError, match="was lost, and the same command resumes: Actor"):
             wait_for(lambda: not handle.progress(), "the loss")
+    with pytest.raises(WorkError, match="has been stopped"):
+        handle.progress()
     with pytest.raises(WorkError, match="low on memory") as raised, simulated_pool(tmp_path, 1, Pace()):
         raise RuntimeError("as Tune does") from ray.exceptions.OutOfMemoryError("low on memory\n" * 500)
     assert len(str(raised.value)) < 800
