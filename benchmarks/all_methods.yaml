@@ -19,7 +19,7 @@ params:
   batch_size: 6
   methods:
     progprompt: {dbpedia: &prefix {module: prefix}, yahoo: *prefix, agnews: *prefix}
-search: {trials: 3}
+search: {trials: 3, given_runs: false}
 for_module:  # with so few trials, the sizes of the modules are not searched
   lora:
     search: {space: {lr: {low: 1e-3, high: 2e-2, log: true}, rank: null}}

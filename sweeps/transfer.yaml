@@ -80,7 +80,7 @@ routers: []
 
 # A small task takes 48 steps and never stops early, so that a module that starts from nothing has time to learn.
 params: {epochs: 12, patience: 12, batch_size: 2, tasks: {news: {epochs: 8, batch_size: 8}}}
-search: {trials: 6, prune: false}
+search: {trials: 6, prune: false, given_runs: false}
 for_module:
   prefix:
     params: {lr: 0.05, prefix_length: 10}

@@ -21,7 +21,11 @@ def is_crowded(sweeps: Sequence[NamedSweep]) -> bool:
 
 def method_styles(sweeps: Sequence[NamedSweep]) -> dict[str, Style]:
     """Give each line the same colour and shape in every chart. Methods' main lines choose first."""
-    firsts = [(sweep, sweep.first_line(method, "given")) for sweep in sweeps for method in sweep.spec.methods]
+    firsts = [
+        (sweep, sweep.first_line(method, sweep.configs_of(method)[0]))
+        for sweep in sweeps
+        for method in sweep.spec.methods
+    ]
     every = [(sweep, line) for sweep in sweeps for line in sweep.lines]
     return charts.styles_for(line_name(sweep, line, sweeps) for sweep, line in firsts + every)
 

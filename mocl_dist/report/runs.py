@@ -144,7 +144,7 @@ def run_views(sweep: NamedSweep) -> Iterator[View]:
     weights = grouped(tables["weights"].to_pylist(), *RUN)
     routes = grouped(tables["routes"].to_pylist(), *RUN, "router")
     stages = grouped(run_stages(tables), *RUN)
-    for method, config, order in product(sweep.spec.methods, sweep.configs, sweep.orders):
+    for method, config, order in product(sweep.spec.methods, ("given", "tuned"), sweep.orders):
         if (run := (method, config, order)) not in started:
             continue
         tasks, lines = sweep.orders[order], sweep.lines_of(method, config)

@@ -96,7 +96,7 @@ def _outcome(sweep: NamedSweep, gain: Estimate | None) -> Outcome:
 def sentences(sweep: NamedSweep, search: SearchSpec) -> Iterator[str]:
     """Say whether tuning helped each method on the order it was tuned on, and warn of a narrow space."""
     yield from tuned_alike(sweep)
-    for method in sweep.manifest.tuners:
+    for method in sweep.manifest.tuners if search.given_runs else ():
         gain = sweep.tuning_gain(sweep.first_line(method, "tuned"), [1])
         change = f"{points(gain, signed=True)} points on test"
         if len(sweep.orders) > 1:
@@ -221,5 +221,5 @@ def tuning(sweep: NamedSweep) -> list[ReportBlock]:
     search = sweep.spec.search
     if search is None:
         return []
-    tables = [budgets_table(sweep, search), _gains_table(sweep), winners_table(sweep, search)]
-    return [*sentences(sweep, search), *tables]
+    gains = [_gains_table(sweep)] if search.given_runs else []
+    return [*sentences(sweep, search), budgets_table(sweep, search), *gains, winners_table(sweep, search)]

@@ -45,8 +45,9 @@ CLAIM_ADVERBS = {Verdict.CLEAR: "clearly", Verdict.LIKELY: "likely"}
 
 
 def shown_config(sweep: NamedSweep) -> str:
-    """Choose the runs to show: "tuned" once any tuned line has finished, and "given" until then."""
-    return "tuned" if any(line.config == "tuned" and sweep.final(line) for line in sweep.lines) else "given"
+    """Choose the runs to show: "tuned" once any tuned line has finished, and the first config until then."""
+    has_tuned = any(line.config == "tuned" and sweep.final(line) for line in sweep.lines)
+    return "tuned" if has_tuned else sweep.configs[0]
 
 
 def all_pairs(gaps: Sequence[Estimate | None], pairs: int) -> dict[str, list[Cell]]:

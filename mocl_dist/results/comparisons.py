@@ -97,6 +97,9 @@ def rankings(sweeps: Sequence[NamedSweep]) -> list[Ranking]:
                     group = (line.task_known, tuned, sweep.measure(line.router))
                     groups.setdefault(group, []).append(Entry(sweep, line, score))
 
+    def is_run_as(entry: Entry, config: str) -> bool:
+        return entry.line.config == config and config in entry.sweep.configs
+
     def precedence(ranking: Ranking) -> tuple[bool, bool, bool]:
         rivals = {(entry.sweep, entry.line.method) for entry in ranking.entries}
         return len(rivals) > 1, ranking.task_known, ranking.tuned
@@ -104,7 +107,7 @@ def rankings(sweeps: Sequence[NamedSweep]) -> list[Ranking]:
     found = [
         Ranking(known, measure, tuned, sorted(entries, key=_mean, reverse=True))
         for (known, tuned, measure), entries in groups.items()
-        if not tuned or any(entry.line.config == "tuned" for entry in entries)
+        if any(is_run_as(entry, "tuned" if tuned else "given") for entry in entries)
     ]
     return sorted(found, key=precedence, reverse=True)
 

@@ -81,7 +81,7 @@ class NamedSweep:
         self.spec = spec = manifest.spec
         self.orders = dict(enumerate(spec.orders, 1))
         self.strict = names_are_ambiguous(manifest)
-        self.configs = ["given", "tuned"] if spec.search else ["given"]
+        self.configs = spec.configs
         self.lines = [
             Line(method, config, router)
             for method in spec.methods

@@ -136,6 +136,13 @@ class SweepSpec(Section):
         """The tasks without the held-out ones. Only these enter a run's average."""
         return {name: task for name, task in self.tasks.items() if name not in self.evaluate.held_out}
 
+    @property
+    def configs(self) -> list[str]:
+        """The sets of parameters with which a trained method gets its final runs."""
+        if self.search is None:
+            return ["given"]
+        return ["given", "tuned"] if self.search.given_runs else ["tuned"]
+
     @field_validator("orders", mode="before")
     @classmethod
     def _allow_one_flat_order(cls, value: Any) -> Any:

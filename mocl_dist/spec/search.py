@@ -87,6 +87,11 @@ class SearchSpec(Section):
         description="How many trials of a study run at once. By default it is chosen automatically.",
     )
     prune: bool = Field(default=True, description="Whether unpromising trials are stopped early.")
+    given_runs: bool = Field(
+        default=True,
+        description="Whether the file's own parameters get final runs too, beside the winners. Without them, "
+        "the final runs cost half as much, but the report cannot say what tuning gained.",
+    )
     method: Annotated[list[str], OneOrMore] = Field(
         default=[],
         description="The methods to tune; by default, all of `methods`. The others borrow the winners, "

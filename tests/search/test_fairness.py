@@ -61,6 +61,28 @@ def test_the_report_says_that_they_were_tuned_alike_and_what_was_read(folder):
     assert "Tuning was unequal" not in text
 
 
+def test_the_given_runs_can_be_left_out_and_added_later(t5_folder, tmp_path, capsys):
+    search = {"trials": 2, "given_runs": False}
+    fields = {"methods": ["sequential", "no_module"], "orders": ["animals", "moods"], "params": {"epochs": 1}}
+    file, folder = write_sweep(tmp_path, t5_folder, search=search, **fields), tmp_path / "tiny"
+    command = "sweep", file, "--out", tmp_path, "--workers", 0
+    assert "final runs: 1 tuned\n" in mocl(capsys, *command, "--dry-run")
+    printed, tuned = mocl(capsys, *command), rows(folder, "scores", config="tuned")
+    runs = {(row["method"], row["config"]) for row in rows(folder, "scores")}
+    assert runs == {("sequential", "tuned"), ("no_module", "given")}
+    assert len(rows(folder, "comparisons")) == 1
+    page = (folder / "report.html").read_text()
+    assert "What tuning changed" not in page and "0 of 1" not in printed
+    assert "no_module" in mocl(capsys, "report", folder, "--table", "main", "--format", "csv")
+
+    trials = rows(folder, "trials")
+    mocl(capsys, *command, "search.given_runs=true")
+    assert [row["value"] for row in rows(folder, "trials")] == [row["value"] for row in trials]
+    assert rows(folder, "scores", config="tuned") == tuned
+    assert rows(folder, "scores", method="sequential", config="given")
+    assert "What tuning changed" in (folder / "report.html").read_text()
+
+
 def test_a_dry_run_shows_each_methods_space_and_cost(file, tmp_path, capsys):
     text = mocl(capsys, "sweep", file, "--out", tmp_path, "--workers", 0, "--dry-run")
     for methods in ("mocl", "epi and per_task", "ewc"):

@@ -37,7 +37,7 @@ def export_run(
         raise InputError(f"{method or spec.methods[0]} trains nothing, so there is nothing to export")
     choices: dict[str, tuple[Any, Sequence[Any]]] = {
         "method": (method, methods),
-        "config": (config, ["tuned", "given"] if spec.search else ["given"]),
+        "config": (config, spec.configs[::-1]),
         "order": (order, range(1, len(spec.orders) + 1)),
         "seed": (seed, spec.seeds),
     }
@@ -57,7 +57,7 @@ def export_run(
     learnt = len(spec.orders[run["order"] - 1])
     if len(rows) < learnt or len(fits) < learnt * len(fitted_routers):
         way_out = "repeat the sweep's command"
-        if run["config"] == "tuned":
+        if run["config"] == "tuned" and "given" in spec.configs:
             way_out += ", or add --config given"
         raise InputError(f"{sweep}: the run with {described} has not finished; {way_out}")
     outs = outs or list(sweep.parents)

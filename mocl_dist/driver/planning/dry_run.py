@@ -69,7 +69,7 @@ def describe_variants(workloads: Sequence[Workload]) -> str:
 def describe_workload(workload: Workload) -> Iterator[str]:
     spec = workload.prepared.spec
     runs = len(workload.prepared.plan.trained_methods) * len(spec.orders) * len(spec.seeds)
-    yield f"final runs: {runs} given" + (f" and {runs} tuned" if spec.search else "")
+    yield "final runs: " + " and ".join(f"{runs} {config}" for config in spec.configs)
     for work in workload.searches:
         yield from _describe_search(workload.prepared.plan, work)
     bound = "up to " if workload.is_searching else ""

@@ -50,9 +50,10 @@ class SweepRunner:
     def ready_runs(self) -> list[Run]:
         """The given runs, and the tuned ones whose search has ended."""
         won = [campaign for campaign in self.campaigns.values() if campaign.winners]
-        return self.plan.given_runs() + [
-            run for each in won for run in self.tuned_runs(each.method, each.params)
-        ]
+        given = self.plan.given_runs()
+        if "given" not in self.plan.spec.configs:  # a method that trains nothing has no other runs
+            given = [run for run in given if not run.chain.traits.trains]
+        return given + [run for each in won for run in self.tuned_runs(each.method, each.params)]
 
     def is_done(self, find: Callable[[str], Record | None]) -> bool:
         """Whether no trial is left, and every stage and score of the final runs is found."""
