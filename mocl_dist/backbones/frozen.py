@@ -1,18 +1,16 @@
-"""The one implementation of `Backbone`: a network, an engine and the current memory setting."""
+"""The one implementation of `Backbone`: it turns rows into a network's passes, in batches that fit."""
 
-import gc
 import logging
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from mocl_dist.backbones.base import Choices, Head, Keep, Readout, Site
 from mocl_dist.backbones.execution import memory
-from mocl_dist.backbones.execution.devices import RECORDERS, attention_kernels, dropout_generator
-from mocl_dist.backbones.execution.engines import new_engine
+from mocl_dist.backbones.execution.devices import RECORDERS, dropout_generator
 from mocl_dist.backbones.execution.gradients import (
     Gradients,
     KnownGradients,
@@ -22,6 +20,7 @@ from mocl_dist.backbones.execution.gradients import (
     output_alone,
 )
 from mocl_dist.backbones.execution.graphs import Graphs
+from mocl_dist.backbones.execution.ladder import Ladder
 from mocl_dist.backbones.execution.layout import Layout
 from mocl_dist.backbones.execution.usage import take_peak
 from mocl_dist.backbones.networks.batching import answers_of, padded, send, sorted_batches
@@ -29,13 +28,11 @@ from mocl_dist.backbones.networks.network import Network
 from mocl_dist.backbones.networks.watching import watching, with_distinct_shapes
 from mocl_dist.backbones.parts import Part, part_logits, part_loss, shares_of, split, weighted_logits
 from mocl_dist.data.tokens import Tokens
-from mocl_dist.errors import TooLargeError
 from mocl_dist.modules.composition import Composition, changed
 from mocl_dist.modules.lora import LoraComposition
 from mocl_dist.modules.prefix import PrefixComposition
 
 logger = logging.getLogger(__name__)
-Result = TypeVar("Result")
 # These read only their own fields, so their steps are spared the search for other trainable tensors.
 SELF_CONTAINED = (Composition, LoraComposition, PrefixComposition)
 
@@ -50,16 +47,12 @@ class FrozenBackbone:
         if network.capturable and device.type in RECORDERS:
             self._graphs = Graphs(RECORDERS[device.type](device), dropout_generator(device))
         self._reading_globals: set[type] = set()  # compositions whose graphs would miss a tensor
-        self._engine = new_engine(engine, network, device)
-        self._settings = memory.ladder(first_setting, self._graphs is not None, self._engine.can_offload)
-        self._ladder = self._settings  # the setting in use, followed by the leaner ones
-        self._call: Callable[..., Any] | None = None  # the network, once placed for the setting in use
-        self._retry_on_oom(lambda: None)
+        self._ladder = Ladder(network, device, engine, first_setting, self._graphs)
         logger.info("Backbone on %s, engine %s, memory setting %s", device, engine, self.memory_setting)
 
     @property
     def memory_setting(self) -> str:
-        return self._ladder[0].name
+        return self._ladder.setting.name
 
     @property
     def graph_check(self) -> str | None:
@@ -72,18 +65,10 @@ class FrozenBackbone:
         return take_peak(self.device)
 
     def step_down(self) -> None:
-        left, *lower = self._ladder
-        if not lower:
-            raise self._too_large()
-        logger.warning("Out of memory with %s; stepping down to %s", left.name, lower[0].name)
-        self._move_to(lower)
-        # Apply the setting at once, because it may be the caller's own tensors that need the room.
-        self._retry_on_oom(lambda: None)
+        self._ladder.step_down()
 
     def use_setting(self, name: str | None) -> None:
-        ladder = self._settings[[setting.name for setting in self._settings].index(name) if name else 0 :]
-        if ladder != self._ladder and not self._ladder[0].offload:
-            self._move_to(ladder)
+        self._ladder.use_setting(name)
 
     def loss(
         self,
@@ -108,7 +93,7 @@ class FrozenBackbone:
                 add_gradients(total, trained, gradients)
             return KnownGradients.apply(sum(values[1:], values[0]), list(total.values()), *total)
 
-        return self._retry_on_oom(attempt)
+        return self._ladder.retry_on_oom(attempt)
 
     def logits(
         self,
@@ -150,11 +135,11 @@ class FrozenBackbone:
             later = generator.get_state()
             generator.set_state(state)
             try:
-                return self._retry_on_oom(partial(backward, of_logits))
+                return self._ladder.retry_on_oom(partial(backward, of_logits))
             finally:
                 generator.set_state(later)
 
-        return self._retry_on_oom(forward)
+        return self._ladder.retry_on_oom(forward)
 
     @torch.no_grad()
     def activations(
@@ -171,7 +156,7 @@ class FrozenBackbone:
                     self._step(output_alone, part_logits, distinct, composition, readout.head, replay=False)
             return {site: each[0] if len(each) == 1 else torch.cat(each) for site, each in kept.items()}
 
-        return self._retry_on_oom(attempt)
+        return self._ladder.retry_on_oom(attempt)
 
     def embed(self, rows: Tokens) -> Tensor:
         results = [torch.empty(len(rows), self.geometry.width)]  # on the CPU, since it grows with the rows
@@ -219,12 +204,12 @@ class FrozenBackbone:
                 batch = (*padded(rows.take(numbers), self.network.pad_token), torch.from_numpy(numbers))
                 ids, mask, places = (send(tensor, self.device) for tensor in batch)
                 for result, part in zip(
-                    results, self._run(work, ids, mask, composition.take(places)), strict=True
+                    results, self._ladder.run(work, ids, mask, composition.take(places)), strict=True
                 ):
                     result[places.to(result.device)] = part.to(result.device)
             return results
 
-        return self._retry_on_oom(attempt)
+        return self._ladder.retry_on_oom(attempt)
 
     def _parts(
         self, rows: Tokens, targets: Tensor | Tokens, readout: Readout, few_shapes: bool
@@ -234,7 +219,7 @@ class FrozenBackbone:
         The dropout masks depend on the shapes, so memory settings without graphs use `few_shapes` too.
         """
         answers = self._answers(targets, readout, few_shapes)
-        return split(self.network, rows, answers, self._ladder[0].training_tokens, few_shapes)
+        return split(self.network, rows, answers, self._ladder.setting.training_tokens, few_shapes)
 
     def _answers(self, targets: Tensor | Tokens, readout: Readout, few_shapes: bool) -> Tensor | Tokens:
         """Turns classes into their labels' tokens, if the network answers in tokens."""
@@ -244,7 +229,7 @@ class FrozenBackbone:
 
     @property
     def _scoring_tokens(self) -> int:
-        budget = self._ladder[0].scoring_tokens
+        budget = self._ladder.setting.scoring_tokens
         return min(budget, memory.CPU_TOKENS) if self.device.type == "cpu" else budget
 
     def _step(
@@ -268,58 +253,16 @@ class FrozenBackbone:
         hidden: list[Tensor] | None = None if kind in SELF_CONTAINED else []
         step = partial(run, partial(work, self.network), layout, hidden=hidden)
         replay = replay and layout.is_transparent and kind not in self._reading_globals
-        if replay and self._graphs and self._ladder[0].graphs:
+        if replay and self._graphs and self._ladder.setting.graphs:
             doing = (work, torch.is_grad_enabled())
             family = (kind, *(tensor.shape[1:] for tensor in Layout.flatten(composition)[1]))
-            results = self._run(self._graphs.run, (kind, doing), (layout, doing), step, inputs, family)
+            results = self._ladder.run(self._graphs.run, (kind, doing), (layout, doing), step, inputs, family)
             if hidden:
                 self._reading_globals.add(kind)
         else:
-            results = self._run(step, *inputs)
+            results = self._ladder.run(step, *inputs)
         return results, layout.trained(tensors) + (hidden or [])
-
-    def _run(self, work: Callable[..., Result], *arguments: Any) -> Result:
-        assert self._call is not None
-        return self._call(work, *arguments)
 
     def _set_dropout(self, on: bool) -> None:
         if self.network.training != on:
             self.network.train(on)
-
-    def _retry_on_oom(self, attempt: Callable[[], Result]) -> Result:
-        """Runs `attempt`, and retries with a leaner setting and the same dropout if memory runs out."""
-        generator = dropout_generator(self.device)
-        state = generator.get_state()
-        while True:
-            try:
-                if self._call is None:
-                    self._enter(self._ladder[0])
-                with attention_kernels(self.device):
-                    return attempt()
-            except RuntimeError as error:
-                if not memory.is_out_of_memory(error):
-                    raise
-            # Outside `except`, whose traceback holds the failed attempt's tensors.
-            self.step_down()
-            generator.set_state(state)
-
-    def _move_to(self, ladder: list[memory.MemorySetting]) -> None:
-        self._ladder, self._call = ladder, None
-        if self._graphs:
-            self._graphs.clear()
-        gc.collect()
-        torch.cuda.empty_cache()
-
-    def _enter(self, setting: memory.MemorySetting) -> None:
-        self.network.recompute = setting.recompute
-        self._call = self._engine.place(setting.offload)
-
-    def _too_large(self) -> TooLargeError:
-        offload = (
-            "" if self._engine.can_offload else "set engine: deepspeed, which can offload the weights, or "
-        )
-        return TooLargeError(
-            f"out of memory on {self.device}, even with the setting {self.memory_setting}; {offload}lower "
-            "backbone.max_length, or raise memory.limit_gib or workers.gpu_share. The model already gets one "
-            "row at a time, so a lower params.batch_size helps only a method that reads logits or activations"
-        )

@@ -32,10 +32,12 @@ class DeepSpeedEngine:
         self._network, self._device = network, device
         self._deepspeed = _start_deepspeed(device)
         self._engine: Any = None
+        self._is_offloaded = False
 
     def place(self, offload: bool) -> Callable[..., Any]:
         if self._engine is not None:
-            if not offload:
+            # Offloading again would move the layer norms, which ZeRO-3 holds on the device, to the host.
+            if self._is_offloaded or not offload:
                 return self._engine
             self._engine.destroy()
             self._engine = None
@@ -63,6 +65,7 @@ class DeepSpeedEngine:
                     setattr(buffer_owner, name, buffer.to(self._device))
         with redirect_stdout(io.StringIO()):  # it prints memory reports whatever its log level
             self._engine, *_ = self._deepspeed.initialize(model=self._network, config=config)
+        self._is_offloaded = offload
         return self._engine
 
 

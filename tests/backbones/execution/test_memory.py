@@ -164,3 +164,18 @@ def test_peak_memory_covers_what_has_been_freed_and_then_starts_again(tiny):
     backbone.take_peak_memory()
     torch.ones(2**26)  # 256 MiB
     assert backbone.take_peak_memory() > backbone.take_peak_memory() + 2**27
+
+
+def test_weights_are_offloaded_once_and_a_later_stage_leaves_single_rows_again(tiny, monkeypatch):
+    plain, backbone = backbone_of(tiny("t5")), backbone_of(tiny("t5"), "deepspeed", "single_rows")
+    case = Case.of(plain)
+    backbone.step_down()
+    case.train(backbone)
+    monkeypatch.setattr(backbone.network, "cpu", lambda: pytest.fail("gathered weights left the device"))
+    backbone.step_down()
+    assert backbone.memory_setting == "offload_single_rows"
+    assert_same(case.train(backbone), case.train(plain))
+    for asked in (None, "single_rows"):
+        backbone.use_setting(asked)
+        assert backbone.memory_setting == "offload"
+        assert_same(case.train(backbone), case.train(plain))
