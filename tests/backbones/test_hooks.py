@@ -91,6 +91,20 @@ def test_many_rows_activations_are_read_in_parts_and_keep_their_order(tiny, monk
     assert sizes["query", 0].tolist() == [5 + 23, 1 + 12, 12]
 
 
+def test_activations_are_the_callers_own_to_keep_or_to_change(tiny):
+    backbone = backbone_of(tiny("t5"))
+    case = Case.of(backbone, "lora", projections=["query", "output"])
+    arguments = case.tokens, case.targets, case.composition, case.readout
+    expected = backbone.activations(*arguments, lambda _, __, inputs, outputs: outputs.clone())
+
+    def changing(projection, block, inputs, outputs):
+        inputs.zero_()
+        return outputs
+
+    for keep in (lambda _, __, inputs, outputs: outputs, changing):
+        torch.testing.assert_close(backbone.activations(*arguments, keep), expected)
+
+
 def shifted(projection, inputs, shift):
     return shift.expand_as(inputs) if projection == "value" else None
 

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
 
+import torch
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -51,7 +52,9 @@ def watching(batch: Batch, keep: Keep, kept: dict[Site, list[Tensor]]) -> Iterat
         if shape in real:
             places = real[shape] = send(real[shape], inputs.device)
             inputs, outputs = inputs.index_select(0, places), outputs.index_select(0, places)
-        kept.setdefault(site, []).append(keep(*site, inputs.float(), outputs.float()))
+        # Copies, because both `keep` and the layers that follow may change a tensor in place.
+        copies = (each.to(torch.float32, copy=True) for each in (inputs, outputs))
+        kept.setdefault(site, []).append(keep(*site, *copies))
 
     before = _SHOW.set(show)
     try:
