@@ -166,8 +166,7 @@ class Benchmark:
     def _backbone(self, engine: str, setting: str = "resident") -> Backbone:
         gc.collect()
         if self.device.type == "cuda":
-            torch.cuda.empty_cache()
-            torch.cuda.reset_peak_memory_stats()
+            gpu_memory.take_peak()  # forgets the peak of the last backbone's tensors and graphs
             self.held_before = torch.cuda.memory_reserved()  # DeepSpeed keeps hold of earlier networks
         return new_backbone(self.source, self.device, self.dtype, engine, setting)
 

@@ -1,5 +1,6 @@
 """What only a GPU does, or only a CPU. Everything else runs the same code on every device."""
 
+import gc
 import os
 import platform
 from collections.abc import Callable, Iterator, Sequence
@@ -72,6 +73,18 @@ def attention_kernels(device: torch.device) -> AbstractContextManager:
     return nullcontext()
 
 
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """A collection could destroy a discarded backbone's graphs, which CUDA forbids during a capture."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class CudaRecorder:
     def __init__(self, device: torch.device) -> None:
         self._stream = torch.cuda.Stream(device)
@@ -96,7 +109,7 @@ class CudaRecorder:
         try:
             # Other threads, such as NCCL's watchdog, may call CUDA meanwhile.
             capturing = torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local")
-            with self._on_stream(), capturing, ExitStack() as at_the_end:
+            with _without_garbage_collection(), self._on_stream(), capturing, ExitStack() as at_the_end:
                 # In this mode PyTorch refuses a synchronization before CUDA sees it. That matters because a
                 # capture that fails inside CUDA leaks its memory pool.
                 at_the_end.callback(torch.cuda.set_sync_debug_mode, torch.cuda.get_sync_debug_mode())

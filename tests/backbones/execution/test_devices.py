@@ -1,13 +1,17 @@
 """Opening a device. A GPU has a stand-in for CUDA."""
 
+import gc
 import os
 import re
-from unittest.mock import Mock, patch
+from contextlib import nullcontext
+from unittest.mock import MagicMock, Mock, patch
 
 import pytest
 import torch
 from torch._native import registry
 
+from mocl_dist.backbones.execution.devices import CudaRecorder
+from mocl_dist.backbones.execution.graphs import GraphError
 from mocl_dist.backbones.loading import open_device
 from tests.support.processes import in_a_new_process
 
@@ -74,3 +78,14 @@ def test_a_gpu_sums_in_fp32_and_gets_expandable_segments_where_they_are_safe(mon
     assert settings_after_opening_a_gpu("5.15.167.4-microsoft-standard-WSL2") == []
     monkeypatch.setenv("PYTORCH_ALLOC_CONF", "backend:cudaMallocAsync")
     assert settings_after_opening_a_gpu("6.8.0-generic") == []
+
+
+def test_no_garbage_is_collected_during_a_capture_and_even_a_failed_one_turns_it_on_again(monkeypatch):
+    def step():
+        raise RuntimeError(f"collecting: {gc.isenabled()}")
+
+    monkeypatch.setattr(torch, "cuda", MagicMock(graph=lambda *_, **__: nullcontext()))
+    torch.cuda.stream.return_value = nullcontext()
+    with pytest.raises(GraphError, match="collecting: False"):
+        CudaRecorder(torch.device("cuda", 0)).capture(step, [])
+    assert gc.isenabled()

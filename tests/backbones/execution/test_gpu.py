@@ -115,9 +115,9 @@ def test_real_graphs_stay_right_past_their_budget(monkeypatch):
     for size in (64, 128, 256, 128, 64, 256):
         torch.cuda.empty_cache()
         matrix = torch.rand(size, size, device=device)
-        torch.testing.assert_close(
-            cache.run("kind", "square", lambda x: (x @ x,), [matrix])[0], matrix @ matrix
-        )
+        # Each size is a family, because one that fills the budget alone is out of memory.
+        (square,) = cache.run("kind", "square", lambda x: (x @ x,), [matrix], family=size)
+        torch.testing.assert_close(square, matrix @ matrix)
         assert 0 < gpu_memory.in_graphs <= 5 * devices.NODE_BYTES
 
 
@@ -156,7 +156,9 @@ def test_sums_stay_in_fp32_and_the_allocators_blocks_can_grow():
 
 
 def test_a_real_limit_steps_the_ladder_down(tiny):
+    gc.collect()
     roomy = load_backbone(tiny("t5"), "cuda")
+    roomy.take_peak_memory()  # that of earlier tests
     lengths = [512] * 256
     expected = Case.of(roomy, lengths=lengths).choose(roomy).confidence
     limit = 0.6 * roomy.take_peak_memory() / 2**30
