@@ -33,8 +33,11 @@ def registry_for(export: Export, folder: Path, plugins: Sequence[str | os.PathLi
         for task in export.tasks
         for role, name in task.config.components.items()
     }
+    # A plugin and a built-in component may have the same name, and must not stand in for each other.
+    codes = {component: code for component, code in used.items() if component[0] != "metric"}
     for role, name in [("method", export.method), *used]:
-        if name in registry.names(role):
+        was_plugin = Registry.is_plugins_code(codes.get((role, name), ""))
+        if name in registry.names(role) and (registry.plugin_of(role, name) or not was_plugin):
             continue
         if not export.plugins:
             raise damaged(folder, f'it names the {role} "{name}", which does not match its description')
@@ -42,8 +45,13 @@ def registry_for(export: Export, folder: Path, plugins: Sequence[str | os.PathLi
             f'{folder}: its {role} "{name}" comes from a plugin ({", ".join(export.plugins)}). An export '
             "runs no code by itself: if you trust that plugin, give it with --plugin, or plugins=[...]"
         )
-    for (role, name), code in used.items():
-        if role != "metric" and registry.code(role, name) != code:  # a metric changes no prediction
+    for (role, name), code in codes.items():  # a metric changes no prediction
+        if (plugin := registry.plugin_of(role, name)) and not Registry.is_plugins_code(code):
+            raise InputError(
+                f'{folder}: it was trained with the built-in {role} "{name}", which {plugin.title} would '
+                "replace; leave that plugin out"
+            )
+        if registry.code(role, name) != code:
             log.warning('the code of the %s "%s" has changed since it was trained', role, name)
     return registry
 

@@ -32,6 +32,8 @@ BUILT_IN: dict[Role, dict[str, str]] = {  # {name: the module that holds it}
     "module": {name: f"modules.{name}" for name in ("prefix", "lora")},
     "metric": dict.fromkeys(_METRICS, "learning.metrics"),
 }
+# Released plugins were free to use these names, and their exports need them, so a plugin's meaning wins.
+_OPEN_TO_PLUGINS = {"no_module", "lwf", "nlora", "migu", "gainlora", "edit_similarity", "sari"}
 _RESERVED = {"known", "strict", "routing", "mixed"}  # these already have a meaning in the `scores` table
 
 
@@ -63,15 +65,15 @@ class Registry:
         return cls(map(Plugin.read, plugins))
 
     def names(self, role: Role) -> list[str]:
-        return [*BUILT_IN[role], *(name for each, name in self._added if each == role)]
+        return list(dict.fromkeys([*BUILT_IN[role], *(name for each, name in self._added if each == role)]))
 
     def find(self, role: Role, name: str) -> type[Any]:
-        if name in BUILT_IN[role]:
-            module = import_module(f"mocl_dist.{BUILT_IN[role][name]}")
-            return next(each for each in _components(module) if (each.role, each.name) == (role, name))
-        if (role, name) not in self._added:
+        if (role, name) in self._added:
+            return self._added[role, name][0]
+        if name not in BUILT_IN[role]:
             raise InputError(f'unknown {role} "{name}"; {nearest(name, self.names(role))}')
-        return self._added[role, name][0]
+        module = import_module(f"mocl_dist.{BUILT_IN[role][name]}")
+        return next(each for each in _components(module) if (each.role, each.name) == (role, name))
 
     def code(self, role: Role, name: str) -> str:
         """The part of a key that identifies a component's code: its versions and its plugins' hashes.
@@ -84,6 +86,11 @@ class Registry:
         ]
         plugins = [self.plugin_of(role, name), *(self._by_module[each] for each in _modules_of(component))]
         return " ".join([*versions, *dict.fromkeys(plugin.code for plugin in plugins if plugin)])
+
+    @staticmethod
+    def is_plugins_code(code: str) -> bool:
+        """Whether a result of `code` holds a plugin's hash, and not only versions."""
+        return any(not part.startswith("v") for part in code.split())
 
     def plugin_of(self, role: Role, name: str) -> Plugin | None:
         return self._added[role, name][1] if (role, name) in self._added else None
@@ -105,7 +112,7 @@ class Registry:
         if (role, name) in self._added and self._added[role, name][0] is component:
             return  # one plugin imports it from another
         about = f'plugins: {plugin.title}: the {role} "{name}"'
-        if name in self.names(role) or name in _RESERVED:
+        if (role, name) in self._added or name in {*BUILT_IN[role], *_RESERVED} - _OPEN_TO_PLUGINS:
             raise InputError(f"{about} has a name that is taken; register it under another")
         if not re.fullmatch(r"\w[\w+-]{0,59}", name):
             raise InputError(f"{about} needs a name of up to 60 letters, digits and _ + -")

@@ -144,6 +144,24 @@ def test_results_and_exports_never_run_a_plugin_that_is_not_named(sparse, tmp_pa
     )
 
 
+def test_a_plugin_with_a_later_built_ins_name_is_never_mistaken_for_it(sparse, tmp_path, capsys):
+    plugin = tmp_path / "sparse_mocl.py"
+    plugin.write_text(plugin.read_text().replace('"sparse_mocl"', '"lwf"'))
+    stages = {}
+    for name, plugins in [("own", [str(plugin)]), ("built_in", [])]:
+        settings = {"name": name, "methods": ["lwf"], "plugins": plugins, "params.epochs": 1}
+        stages[name] = run_sweep(sparse, settings, out=tmp_path, workers=0)["stages"]
+        mocl(capsys, "export", tmp_path / name, tmp_path / f"{name}_model")
+    assert "temperature" in stages["own"].column_names and "lwf_strength" in stages["built_in"].column_names
+    assert not {*stages["own"]["stage"].to_pylist()} & {*stages["built_in"]["stage"].to_pylist()}
+    own = Learner.load(tmp_path / "own_model", plugins=[plugin])
+    assert len(own.predict(["a cat"], router="blend")) == 1  # only the plugin's method has that router
+    with pytest.raises(InputError, match=r'"lwf" comes from a plugin \(sparse_mocl.py\)'):
+        Learner.load(tmp_path / "own_model")
+    with pytest.raises(InputError, match=r'built-in method "lwf", which sparse_mocl.py would replace'):
+        Learner.load(tmp_path / "built_in_model", plugins=[plugin])
+
+
 def test_a_method_keeps_state_trains_further_tensors_and_resumes_with_both(sparse, tmp_path):
     (tmp_path / "sparse_mocl.py").write_text(STATEFUL)
     calm, rough = (
