@@ -137,6 +137,7 @@ def _measure_batch(sweeps: Sweeps, setting: Setting) -> dict[str, np.ndarray]:
         "unpooled margin": unpooled_margin,
         "all pairs": (miss <= margin).all(-1),
         "pair": miss <= gaps.margin(1),
+        "pair with the last method": (miss <= gaps.margin(1))[:, other == other.max()],
         "pair, seeds alone": miss <= gaps._replace(row_error=np.zeros(1)).margin(1),
         "score": abs(sweeps.scores.mean(-1) - sweeps.truth) <= score_margin,
     }
