@@ -48,8 +48,8 @@ class Coordinator:
         logger.addHandler(Forwarder(lambda level, text: self.notes.append((level, text))))
 
     async def start_runs(self, runs: Sequence[Run], owner: Owner) -> None:
-        for run in runs:
-            task = asyncio.create_task(self._run(self.broker.tally.begin(run, owner), owner))
+        for result in self.broker.tally.begin(runs, owner):
+            task = asyncio.create_task(self._run(result, owner))
             self.unfinished_runs[owner].add(task)
             task.add_done_callback(partial(self._end_run, owner))
 

@@ -42,7 +42,7 @@ class InProcess:
 
     def start_runs(self, runs: Sequence[Run], owner: Owner = SOLE_OWNER) -> None:
         self._owner = owner
-        self._unfinished += (self._tally.begin(run, owner) for run in runs)
+        self._unfinished += self._tally.begin(runs, owner)
 
     def finish_runs(self) -> None:
         def get(result: RunResult, request: Request) -> Record | None:

@@ -31,10 +31,11 @@ class Tally:
         self._accounts: dict[Owner, _Account] = {}
         self._curves: dict[tuple[Owner, str], Curve] = {}
 
-    def begin(self, run: Run, owner: Owner) -> RunResult:
-        result = RunResult(run)
-        self._accounts.setdefault(owner, _Account()).runs.append((result, list(run.chain.plan_ids())))
-        return result
+    def begin(self, runs: Sequence[Run], owner: Owner) -> list[RunResult]:
+        """Opens the owner's account even if there is no run yet, since its trials count too."""
+        account, results = self._accounts.setdefault(owner, _Account()), [RunResult(run) for run in runs]
+        account.runs += [(result, list(result.run.chain.plan_ids())) for result in results]
+        return results
 
     def count(self, job: Job, owner: Owner, stored: bool) -> None:
         if not isinstance(job, StageJob) or job.key in self._trained:
