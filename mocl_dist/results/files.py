@@ -15,6 +15,7 @@ from mocl_dist.store import Folder
 
 MANIFEST, SUMMARY, REPORT, BEST, TABLES = "sweep.json", "summary.json", "report.html", "best.yaml", "tables"
 JOURNAL = "optuna.log"
+JOURNAL_PARTS = "optuna.parts"  # its newest entries, in a bucket
 PREDICTIONS = ("predictions", "earlier_predictions")  # the tables that grow with the number of test rows
 
 

@@ -14,10 +14,9 @@ from optuna.storages import JournalStorage
 from optuna.storages.journal import BaseJournalBackend
 
 from mocl_dist.errors import InputError
-from mocl_dist.results.files import JOURNAL
+from mocl_dist.results.files import JOURNAL, JOURNAL_PARTS
 from mocl_dist.store import Folder
 
-PARTS = "optuna.parts"
 # Every appended entry but a save's last begins with this field, which Optuna ignores. So a save that was cut
 # off can be dropped whole, and no trial resumes with half of its parameters.
 CONTINUED = b'{"continued":true,'
@@ -72,12 +71,12 @@ class Journal:
     def _rewrite(self) -> None:
         self.folder.write(JOURNAL, whole := b"".join(self._lines))
         self._mark_merged(whole)
-        self.folder.remove(PARTS)
+        self.folder.remove(JOURNAL_PARTS)
 
     @property
     def _next_part(self) -> str:
         """A part is named after all that precedes it, so one that another journal left is never read."""
-        return f"{PARTS}/{self._saved_hash.hexdigest()[:32]}"
+        return f"{JOURNAL_PARTS}/{self._saved_hash.hexdigest()[:32]}"
 
     def _mark_merged(self, whole: bytes) -> None:
         self._saved_lines, self._file_bytes, self._part_bytes = len(self._lines), len(whole), 0

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from mocl_dist.driver.output.paths import EARLIER, TRACKING
 from mocl_dist.errors import InputError, StorageError
-from mocl_dist.results.files import BEST, JOURNAL, MANIFEST, REPORT, SUMMARY, TABLES, read_tables
+from mocl_dist.results.files import BEST, JOURNAL, JOURNAL_PARTS, MANIFEST, REPORT, SUMMARY, TABLES, read_tables
 from mocl_dist.results.variants import VARIANTS
 from mocl_dist.store import Folder
 from mocl_dist.store.folder import is_draft
@@ -71,9 +71,9 @@ def _result_files(folder: Folder) -> list[str]:
     """Lists the result files by their paths from `folder`, in the order in which they are copied."""
     paths = []
     for place in _with_variants(folder):
-        for name in (JOURNAL, *RESULTS):
+        for name in (JOURNAL, JOURNAL_PARTS, *RESULTS):
             path = "/".join([*place, name])
-            if name in (TABLES, TRACKING):
+            if name in (JOURNAL_PARTS, TABLES, TRACKING):
                 paths += [f"{path}/{each}" for each in folder.files(path) if not is_draft(each)]
             elif folder.has(path):
                 paths.append(path)

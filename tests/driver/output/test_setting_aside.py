@@ -93,6 +93,13 @@ def test_results_that_had_lost_their_manifest_survive_a_kill_at_any_step(file, t
     assert step > len(before)
 
 
+def test_the_journals_parts_are_copied_with_it_and_stay_in_place(file, tmp_path):
+    folder, part = shutil.copytree(file.parent / "plain/tiny", tmp_path / "tiny"), "optuna.parts/0123"
+    Folder.at(folder).write(part, b"newest trials")
+    make_room(Folder.at(folder))
+    assert (folder / part).read_bytes() == (folder / "earlier/1" / part).read_bytes() == b"newest trials"
+
+
 def test_a_disk_that_fills_at_any_write_leaves_the_results_as_they_were(file, tmp_path):
     folder = shutil.copytree(file.parent / "plain/tiny", tmp_path / "tiny")
     before = contents(folder)
