@@ -57,6 +57,9 @@ class Recorder:
         self.outputs.append(step(*inputs))
         return lambda: step(*inputs)
 
+    def wait(self):
+        pass
+
 
 def graphed(model, engine="torch", setting="resident", kind=Recorder):
     recorder = kind()

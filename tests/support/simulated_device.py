@@ -109,6 +109,9 @@ class Recorder:
 
         return replay
 
+    def wait(self):
+        pass
+
 
 def _run(operation, arguments, options):
     tensors, target = _tensors([arguments, list(options.values())]), options.get("device")

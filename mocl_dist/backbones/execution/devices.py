@@ -3,6 +3,7 @@
 import gc
 import os
 import platform
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from weakref import WeakSet, finalize
@@ -17,7 +18,7 @@ from mocl_dist.backbones.execution.nvidia import count_captured_nodes
 from mocl_dist.backbones.execution.usage import gpu_memory
 
 CACHED_KERNELS = 64  # enough for one step's shapes: with 16, a stage took a third longer
-NODE_BYTES = 10 * 1024  # the GPU memory that the driver takes for each kernel in a graph
+NODE_BYTES = 10 * 1024  # the most GPU memory that the driver is known to take for a kernel in a graph
 GRAPH_SHARE = 0.25  # the graphs' budget, as a share of the memory that a worker may use
 
 
@@ -85,6 +86,19 @@ def _without_garbage_collection() -> Iterator[None]:
             gc.enable()
 
 
+@contextmanager
+def _refusing_synchronization() -> Iterator[None]:
+    """PyTorch then refuses before CUDA does. A capture that fails inside CUDA would leak its memory pool."""
+    before = torch.cuda.get_sync_debug_mode()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Synchronization debug mode is a prototype")
+        torch.cuda.set_sync_debug_mode("error")
+    try:
+        yield
+    finally:
+        torch.cuda.set_sync_debug_mode(before)
+
+
 class CudaRecorder:
     def __init__(self, device: torch.device) -> None:
         self._stream = torch.cuda.Stream(device)
@@ -109,11 +123,7 @@ class CudaRecorder:
         try:
             # Other threads, such as NCCL's watchdog, may call CUDA meanwhile.
             capturing = torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local")
-            with _without_garbage_collection(), self._on_stream(), capturing, ExitStack() as at_the_end:
-                # In this mode PyTorch refuses a synchronization before CUDA sees it. That matters because a
-                # capture that fails inside CUDA leaks its memory pool.
-                at_the_end.callback(torch.cuda.set_sync_debug_mode, torch.cuda.get_sync_debug_mode())
-                torch.cuda.set_sync_debug_mode("error")
+            with _without_garbage_collection(), self._on_stream(), capturing, _refusing_synchronization():
                 outputs = step(*inputs)
                 # An estimate, because the card's free memory also changes with other workers' work.
                 size = NODE_BYTES * count_captured_nodes(self._stream.cuda_stream)
@@ -131,6 +141,9 @@ class CudaRecorder:
         finalize(replay, gpu_memory.refund, size).atexit = False
         self._replays.add(replay)
         return replay
+
+    def wait(self) -> None:
+        torch.cuda.synchronize(self._stream.device)
 
     def _on_stream(self) -> ExitStack:
         """A context that runs on the recorder's stream.

@@ -31,6 +31,9 @@ class Recorder(Protocol):
 
     def capture(self, step: Step, inputs: Sequence[Tensor]) -> Replay: ...
 
+    def wait(self) -> None:
+        """Returns when the device has finished every replay."""
+
 
 class Graphs:
     """Captured steps, kept across stages. They share one pool of memory, their inputs and their outputs.
@@ -49,6 +52,8 @@ class Graphs:
 
     def clear(self) -> None:
         """Drops all graphs. Dropping just one would free the cuBLAS workspace that the others write to."""
+        # PyTorch unmaps an expandable segment without waiting for replays, which run on another stream.
+        self._recorder.wait()
         self._graphs.clear()
         self._families.clear()
 

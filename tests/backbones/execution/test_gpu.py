@@ -121,6 +121,21 @@ def test_real_graphs_stay_right_past_their_budget(monkeypatch):
         assert 0 < gpu_memory.in_graphs <= 5 * devices.NODE_BYTES
 
 
+def test_a_long_replay_ends_before_its_graph_is_dropped():
+    def slow(matrix):
+        for _ in range(200):
+            matrix = (matrix @ matrix).softmax(1)
+        return (matrix,)
+
+    device = open_device("cuda")
+    cache = Graphs(CudaRecorder(device), dropout_generator(device))
+    matrix = torch.rand(4096, 4096, device=device)
+    (expected,) = slow(matrix)
+    (replayed,) = cache.run("first", "slow", slow, [matrix])
+    cache.run("second", "add", lambda x: (x + 1,), [matrix])  # a new kind drops the graphs, and their pool
+    torch.testing.assert_close(replayed, expected)
+
+
 def test_graphs_count_towards_the_cap_and_the_peak():
     def add_up(total):
         for _ in range(2000):

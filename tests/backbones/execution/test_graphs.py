@@ -1,7 +1,7 @@
 """On a CPU a stand-in captures steps. Like a CUDA graph, it sees only its inputs and reuses its outputs."""
 
 from dataclasses import replace
-from weakref import WeakSet
+from weakref import WeakSet, finalize
 
 import numpy as np
 import pytest
@@ -36,6 +36,27 @@ class RoomForFour(Recorder):
     def capture(self, step, inputs):
         self.living.add(replay := super().capture(step, inputs))
         return replay
+
+
+class RunningLate(RoomForFour):
+    """As on a GPU, a replay is only queued. It notes whether any was unfinished when a graph was dropped."""
+
+    def __init__(self):
+        super().__init__()
+        self.queued, self.queued_at_each_drop = 0, []
+
+    def capture(self, step, inputs):
+        run = super().capture(step, inputs)
+
+        def replay():
+            self.queued += 1
+            return run()
+
+        finalize(replay, lambda: self.queued_at_each_drop.append(self.queued))
+        return replay
+
+    def wait(self):
+        self.queued = 0
 
 
 class Refusing(Recorder):
@@ -87,6 +108,21 @@ def test_graphs_share_their_memory_and_only_the_first_of_a_kind_needs_a_plain_st
     for kind in ("lora", "prefix", "lora"):
         Case.of(backbone, kind).train(backbone)
     assert (len(recorder.inputs), recorder.warm_ups) == (5, 2)
+
+
+@pytest.mark.parametrize("cause", ["another kind of step", "the budget", "the ladder"])
+def test_no_graph_is_dropped_while_a_replay_may_be_running(tiny, cause):
+    backbone, recorder = graphed(tiny("t5"), kind=RunningLate)
+    case = Case.of(backbone)
+    case.train(backbone)
+    if cause == "another kind of step":
+        backbone.logits(case.tokens, case.targets, case.composition, case.readout)
+    elif cause == "the budget":
+        for size in (2, 3):
+            Case.of(backbone, "prefix", (3, size)).train(backbone)
+    else:
+        backbone.step_down()
+    assert set(recorder.queued_at_each_drop) == {0}
 
 
 def test_a_compositions_own_fields_survive_in_graphs(tiny):
