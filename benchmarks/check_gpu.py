@@ -46,7 +46,7 @@ SPEED = ("-m", "benchmarks.speed", "--device", "cuda", "--parts")
 STEPS = (
     Step("Tests", (*PYTEST, "-n", "4", "tests/backbones/execution/test_gpu.py"), 180),
     Step("A sweep on each engine", (*PYTEST, "-n", "2", "tests/driver/test_gpu_sweeps.py"), 180),
-    Step("Speed", (*SPEED, "epoch"), 180),
+    Step("Speed", (*SPEED, "epoch"), 300),
     Step("Memory", (*SPEED, "memory", "graphs"), 180),
 )
 

@@ -35,7 +35,8 @@ ENGINES = ("torch", "deepspeed") if find_spec("deepspeed") else ("torch",)
 RUNGS: tuple[str, ...] = ("resident", "no_graphs", "split_2048", "recompute", "single_rows")
 if "deepspeed" in ENGINES:
     RUNGS += ("offload",)
-PARTS = ("epoch", "memory", "graphs", "growth")
+# `graphs` comes first, because the driver keeps the memory of dropped graphs and gives it to later ones.
+PARTS = ("graphs", "epoch", "memory", "growth")
 
 
 @dataclass(frozen=True)
@@ -196,7 +197,7 @@ def main(command: list[str] | None = None) -> None:
     arguments = parser.parse_args(command)
     benchmark = Benchmark(arguments.device, PLANS["smoke" if arguments.smoke else arguments.device])
     benchmark.describe()
-    for part in arguments.parts:
+    for part in sorted(arguments.parts, key=PARTS.index):
         getattr(benchmark, part)()
 
 
