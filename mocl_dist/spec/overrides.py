@@ -42,11 +42,17 @@ def merge(base: Any, layer: Any, path: tuple[str, ...] = ()) -> Any:
             merged[key] = {}  # `prefix:` with nothing after it
         elif value is None and path == ("search", "space") and key not in ("tasks", "methods"):
             merged[key] = []  # deleting it would bring back its default range
+        elif value is None and key == "clip_norm" and _is_one_tasks_params(path):
+            merged[key] = None  # deleting it would bring back the shared clipping
         elif value is None:
             merged.pop(key, None)
         else:
             merged[key] = merge(merged.get(key), value, (*path, key))
     return merged
+
+
+def _is_one_tasks_params(path: tuple[str, ...]) -> bool:
+    return path[:-1] == ("params", "tasks") or path[:-2] == ("params", "methods")
 
 
 def lay_over(base: dict[str, Any], layer: dict[str, Any]) -> dict[str, Any]:

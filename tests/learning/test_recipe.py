@@ -105,6 +105,13 @@ def test_the_settings_can_be_searched_and_are_in_the_tables(file, tmp_path):
     assert found == [("cosine", "last", 0.05, 0.25), ("linear", "best", 2.0, 0.25)]
 
 
+@pytest.mark.parametrize("place", ["tasks.moods", "methods.mocl.moods"])
+def test_one_task_can_go_unclipped_while_the_others_are_clipped(file, place):
+    """`best.yaml` says this of a task whose winner is not clipped."""
+    params = load_sweep(file, [f"params.{place}.clip_norm=null"]).params
+    assert [params.of(task, "mocl").clip_norm for task in ("moods", "animals")] == [None, 0.05]
+
+
 def test_keeping_the_last_epoch_needs_no_validation_rows_unless_a_search_does(file, tmp_path, capsys):
     unvalidated = ["data=null", "data.validation_share=0", "methods=[mocl, multitask]", "params.epochs=2"]
     stages = run_sweep(file, unvalidated, out=tmp_path, workers=0)["stages"].to_pylist()
