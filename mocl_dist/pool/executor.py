@@ -69,10 +69,9 @@ class Progress:
     stopped: int
     waiting: int  # distinct stages asked for and not finished, the running ones included
     running: Sequence[RunningJob]
-    scores_done: int  # counted once for each run that needs them
-    scores_left: int
+    scores_left: int  # counted once for each run that needs them
     training_seconds: float
-    scoring_seconds: float
+    seconds_per_score: float  # the mean of those that were computed, for runs or for trials
     curves: Sequence[Curve]  # of the stages that ended an epoch since the last call
     workers: int = 1
     unplaced: int = 0  # workers that wait for a node

@@ -27,7 +27,7 @@ class Tally:
         self._training_seconds = self._scoring_seconds = 0.0
         self._trained: set[str] = set()  # the keys of stages
         self._reused: set[str] = set()
-        self._released_scores = 0
+        self._scores_timed = 0
         self._accounts: dict[Owner, _Account] = {}
         self._curves: dict[tuple[Owner, str], Curve] = {}
 
@@ -61,13 +61,14 @@ class Tally:
                 self._training_seconds += time.monotonic() - started
             else:
                 self._scoring_seconds += time.monotonic() - started
+                self._scores_timed += 1
 
     def results(self, owner: Owner) -> tuple[list[RunResult], set[str]]:
         account = self._accounts.get(owner, _Account())
         return [result.snapshot() for result, _ in account.runs], set(account.trained)
 
     def release(self, owner: Owner) -> None:
-        self._released_scores += sum(len(result.records) for result, _ in self._accounts.pop(owner).runs)
+        del self._accounts[owner]
 
     def progress(self, running: Sequence[RunningJob]) -> Progress:
         runs = (each for account in list(self._accounts.values()) for each in account.runs)
@@ -75,16 +76,14 @@ class Tally:
         waiting = {
             each for result, ids in sound for index, each in enumerate(ids) if index not in result.stages
         }
-        scores_done = sum(len(result.records) for result, _ in sound)
         return Progress(
             trained=len(self._trained),
             reused=len(self._reused),
             stopped=self.stopped,
             waiting=len(waiting),
             running=running,
-            scores_done=scores_done + self._released_scores,
-            scores_left=sum(result.run.scores for result, _ in sound) - scores_done,
+            scores_left=sum(result.run.scores - len(result.records) for result, _ in sound),
             training_seconds=self._training_seconds,
-            scoring_seconds=self._scoring_seconds,
+            seconds_per_score=self._scoring_seconds / max(self._scores_timed, 1),
             curves=[self._curves.pop(each) for each in list(self._curves)],
         )

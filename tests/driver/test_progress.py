@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import pytest
 
+from benchmarks.simulation import simulated_plan
 from mocl_dist import run_sweep
 from mocl_dist.driver.console import PrintableConsole
 from mocl_dist.driver.output.clock import SharedClock
@@ -19,6 +20,7 @@ from mocl_dist.pool.executor import Owner, Position, RunningJob
 from mocl_dist.pool.hardware import WorkerResources
 from mocl_dist.pool.in_process import InProcess
 from mocl_dist.pool.tally import Tally
+from mocl_dist.runs.jobs import UnlearntJob
 from tests.support.commands import rows
 from tests.support.tasks import write_sweep
 
@@ -99,6 +101,25 @@ def test_a_log_lists_every_stage_but_less_often_when_there_are_many(stages, list
         statuses = [shown.show("", progress, 0) for _ in range(600)]
     assert caplog.messages.count(f"  {NAME} in b{FIGURES}") == stages * listings
     assert FIGURES in statuses[0]
+
+
+@pytest.mark.parametrize(("trials_scores", "stored_scores"), [(1, 0), (40, 0), (1, 2)])
+def test_a_score_that_is_left_takes_as_long_as_those_that_were_computed(
+    trials_scores, stored_scores, monkeypatch
+):
+    now, tally = [0], Tally()
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+    runs = simulated_plan(orders=["ab"], seeds=1, methods=["mocl"]).given_runs()
+    (result,) = tally.begin(runs, Owner())
+    result.known = {(task, task): "a record" for task in range(stored_scores)}
+    stage, score = runs[0].chain.job(0, {}), UnlearntJob(runs[0].tests[0])
+    for job, seconds in [(stage, 600), *[(score, 120)] * trials_scores]:
+        with tally.timing(job):
+            now[0] += seconds
+        tally.count(job, Owner(), stored=False)
+    scores = runs[0].scores - stored_scores
+    line = display.progress_line(tally.progress([]), unasked=0, workers=1)
+    assert line.endswith(f" 2 left, {scores} scores left, about {2 * 10 + scores * 2} min to go")
 
 
 def test_variants_that_overlap_divide_the_wall_time_between_them(monkeypatch):

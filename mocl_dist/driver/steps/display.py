@@ -33,7 +33,7 @@ def progress_line(progress: Progress, unasked: int, workers: int) -> str:
     parts += [f"{progress.scores_left} scores left"] if progress.scores_left else []
     if progress.trained and (jobs := left + progress.scores_left):
         seconds = left * progress.training_seconds / (progress.trained + progress.stopped)
-        seconds += progress.scores_left * progress.scoring_seconds / max(progress.scores_done, 1)
+        seconds += progress.scores_left * progress.seconds_per_score
         parts.append(f"about {duration(seconds / min(jobs, progress.workers or workers))} to go")
     return ", ".join(parts)
 
