@@ -222,7 +222,7 @@ def test_a_variant_that_fails_does_not_stop_the_next(file, out):
 
 def test_a_failed_search_without_given_runs_stops_no_other_variant_and_its_trials_count(file, out):
     axes = ["variants.model.t5=null", "variants.params.tasks.moods.lr=[1e38, 0.01]"]
-    with pytest.raises(WorkError, match='moods.lr=1e38: .*no trial of "mocl moods" finished'):
+    with pytest.raises(WorkError, match=r'moods\.lr=1e38: .*no trial of "mocl moods" finished'):
         run_sweep(file, [*axes, "search={trials: 1, given_runs: false}"], out=out, workers=0)
     assert [row["variant"] for row in rows(out / "tiny", "runs", task="moods")] == NAMES[3:]
     assert counts(out / "tiny") == (2, 2)  # the trials' stages are new, and the winners' were stored

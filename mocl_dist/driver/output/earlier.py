@@ -10,7 +10,16 @@ from contextlib import suppress
 
 from mocl_dist.driver.output.paths import EARLIER, TRACKING
 from mocl_dist.errors import InputError, StorageError
-from mocl_dist.results.files import BEST, JOURNAL, JOURNAL_PARTS, MANIFEST, REPORT, SUMMARY, TABLES, read_tables
+from mocl_dist.results.files import (
+    BEST,
+    JOURNAL,
+    JOURNAL_PARTS,
+    MANIFEST,
+    REPORT,
+    SUMMARY,
+    TABLES,
+    read_tables,
+)
 from mocl_dist.results.variants import VARIANTS
 from mocl_dist.store import Folder
 from mocl_dist.store.folder import is_draft
