@@ -85,5 +85,6 @@ class Tally:
             scores_left=sum(result.run.scores - len(result.records) for result, _ in sound),
             training_seconds=self._training_seconds,
             seconds_per_score=self._scoring_seconds / max(self._scores_timed, 1),
-            curves=[self._curves.pop(each) for each in list(self._curves)],
+            # Another thread may take some of them meanwhile.
+            curves=[curve for each in list(self._curves) if (curve := self._curves.pop(each, None))],
         )

@@ -4,6 +4,7 @@ import io
 import logging
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
@@ -120,6 +121,21 @@ def test_a_score_that_is_left_takes_as_long_as_those_that_were_computed(
     scores = runs[0].scores - stored_scores
     line = display.progress_line(tally.progress([]), unasked=0, workers=1)
     assert line.endswith(f" 2 left, {scores} scores left, about {2 * 10 + scores * 2} min to go")
+
+
+def test_two_threads_that_ask_for_the_progress_at_once_get_each_curve_once():
+    tally, owners = Tally(), [Owner(number) for number in range(20_000)]
+    stage = simulated_plan(orders=["a"], seeds=1, methods=["mocl"]).given_runs()[0].chain.job(0, {})
+    for owner in owners:
+        tally.hear(stage, owner, EPOCHS)
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor() as threads:
+            answers = list(threads.map(tally.progress, [[], []]))
+    finally:
+        sys.setswitchinterval(usual)
+    assert sorted(curve.owner for each in answers for curve in each.curves) == owners
 
 
 def test_variants_that_overlap_divide_the_wall_time_between_them(monkeypatch):
