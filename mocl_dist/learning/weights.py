@@ -102,8 +102,9 @@ def named(group: str, tensors: Mapping[str, Tensor]) -> Tensors:
 
 
 def part(group: str, tensors: Tensors) -> Tensors:
+    """A group's tensors, sorted by name: safetensors loads them in a random order, which changes rounding."""
     start = f"{group}."
-    return {name.removeprefix(start): tensor for name, tensor in tensors.items() if name.startswith(start)}
+    return {name.removeprefix(start): tensors[name] for name in sorted(tensors) if name.startswith(start)}
 
 
 def copied(tensors: Tensors) -> Tensors:

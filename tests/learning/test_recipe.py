@@ -88,6 +88,16 @@ def test_a_scheduled_stage_resumes_to_the_same_bytes(file, tmp_path, engine):
     assert rough.run(job, watcher).checksum == calm.run(job).checksum and watcher.seen == [3, 4]
 
 
+def test_clipping_a_module_that_was_read_from_a_file_repeats_to_the_bit(file, tmp_path):
+    """The joint norm's rounding depends on the tensors' order, and safetensors loads them in a random one."""
+    inline = Inline(file, tmp_path, "params={module: lora, clip_norm: 1e-4, epochs: 1, batch_size: 2}")
+    trainers = [Trainer(inline.task("sequential", 1)) for _ in range(4)]
+    for trainer in trainers:
+        assert list(trainer.weights.module) == ["down.query", "down.value", "up.query", "up.value"]
+        trainer.run_epoch()
+    assert len({trainer.weights.to_bytes() for trainer in trainers}) == 1
+
+
 def test_each_setting_changes_the_key_and_an_unread_patience_does_not(file, tmp_path):
     def key(*overrides):
         return next(Inline(file, tmp_path, *overrides).run_of("mocl").chain.plan_ids())

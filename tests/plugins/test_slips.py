@@ -174,7 +174,7 @@ def test_edits_in_place_leave_an_exports_earlier_tasks_alone(file, tmp_path, cap
     ("method", "module", "names"),
     [
         ("detached_module", "prefix", "module.prefix"),
-        ("detached_module", "lora", "module.down.query, module.up.query, module.down.value, module.up.value"),
+        ("detached_module", "lora", "module.down.query, module.down.value, module.up.query, module.up.value"),
         ("detached_loss", "prefix", "module.prefix"),
         ("penalty_alone", "prefix", "module.prefix"),
         ("detached_with_penalty", "prefix", "module.prefix"),
