@@ -146,7 +146,7 @@ class Method(Component):
 
         Args:
             task: The task that was trained.
-            weights: The best epoch's weights. Whatever this hook leaves in them is stored.
+            weights: The weights of the epoch that was kept. Whatever this hook leaves in them is stored.
         """
 
     def canonicalize(self, config: TrainConfig, parent: TrainConfig | None) -> TrainConfig:
