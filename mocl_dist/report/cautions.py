@@ -69,7 +69,7 @@ def _tuned_on_old_data(sweeps: Sequence[NamedSweep]) -> Iterator[str]:
         method for sweep in sweeps for method in sweep.manifest.tuners if reads_old_rows(sweep, method)
     )
     if methods:
-        names = listed(list(methods))
+        names = listed(list(methods), most=len(methods))  # no mark in a table shows which they are
         yield f"The search for {names} read earlier tasks' validation rows (objective: all_tasks)."
 
 
@@ -112,7 +112,7 @@ def _old_data(sweeps: Sequence[NamedSweep]) -> Iterator[str]:
     }
     if any(keeps.values()) and not all(keeps.values()):
         names = listed([method for method in keeps if keeps[method]])
-        yield f"Old data: {names} trained on earlier tasks' rows, which the others never see again."
+        yield f"Old data: {names} trained on earlier tasks' rows, and the others did not."
 
 
 def _is_trivial_on(sweep: NamedSweep, method: str, task: str) -> bool:

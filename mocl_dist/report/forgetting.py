@@ -21,6 +21,7 @@ from mocl_dist.results.comparisons import Entry, Ranking
 from mocl_dist.results.statistics import NamedSweep
 
 DEFINITION = "Forgetting is a task's best test score before the last task, less its final one, in points."
+POOLED = "The ± of a method's forgetting rests on its own seeds, and that of a gap on all the methods' seeds."
 
 
 def _tied_for_least(ranking: Ranking) -> list[Entry]:
@@ -72,6 +73,8 @@ def _table(ranking: Ranking, sweeps: Sequence[NamedSweep]) -> Table:
     ]
     keys = list(line_cells(least.sweep, least.line, sweeps))
     notes = [DEFINITION, *gap_note(wide), *settle_note(remedies, ranking), *legend(sweeps, rows)]
+    if any(gap and gap.degrees_per_seed > 1 for gap in gaps):
+        notes.insert(1, POOLED)
     if omitted:
         notes.append(f"The first row stands for {omitted + 1} that forget equally little.")
     return Table(

@@ -21,6 +21,8 @@ METRIC_NAMES = {
 }
 MOST_LISTED = 60  # a sentence counts its rivals instead of naming them if the names are longer than this
 BARS_NOTE = "Bars are 95% intervals over seeds and test rows."
+LIMITS = f"{MOST_SEEDS} seeds and {MOST_GROWTH} times the test rows"
+TOO_CLOSE = "too close"  # a gap for which no sweep within those limits can be advised
 Lines = Sequence[tuple[NamedSweep, Line]]
 
 
@@ -81,7 +83,7 @@ def settling(gap: Estimate, ranking: Ranking) -> str:
     if not _is_open(gap, ranking):
         return ""
     if not (remedy := ranking.remedy(gap)):
-        return f"{MOST_SEEDS} seeds and {MOST_GROWTH} times the test rows would not be enough to settle it."
+        return f"Even {LIMITS} might not settle it."
     amounts = listed(_amounts(remedy, f"test rows (it has {ranking.test_rows:,})"))
     if gap.seed_error is None:
         return f"To settle it, the sweep needs at least {amounts}."
@@ -95,7 +97,7 @@ def to_settle(gaps: Sequence[Estimate | None], ranking: Ranking) -> dict[str, li
         if not gap or not _is_open(gap, ranking):
             return ""
         remedy = ranking.remedy(gap)
-        return ", ".join(_amounts(remedy, "rows")) if remedy else "too close"
+        return ", ".join(_amounts(remedy, "rows")) if remedy else TOO_CLOSE
 
     cells: list[Cell] = [cell(gap) for gap in gaps]
     return {"To settle": cells} if any(cells) else {}
@@ -107,6 +109,8 @@ def settle_note(column: dict[str, list[Cell]], ranking: Ranking) -> list[str]:
         "To settle: roughly the seeds or test rows that would make a gap of that size clear. "
         f"The tasks have {ranking.test_rows:,} test rows in all."
     )
+    if any(TOO_CLOSE in cells for cells in column.values()):
+        note += f" If a gap is {TOO_CLOSE}, even {LIMITS} might not do."
     return [note] if column else []
 
 

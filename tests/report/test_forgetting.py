@@ -2,7 +2,7 @@ import numpy as np
 from pytest import approx
 from scipy import stats
 
-from mocl_dist.report.forgetting import forgetting_sentences
+from mocl_dist.report.forgetting import POOLED, forgetting_sentences
 from mocl_dist.results.comparisons import comparisons_table, rankings
 from mocl_dist.results.statistics import NamedSweep
 from mocl_dist.spec.traits import MethodTraits
@@ -87,3 +87,12 @@ def test_each_tasks_forgetting_is_over_the_orders_in_which_it_is_not_last():
         ["Method", "a", "b", "c"],
         ["sequential", "40.0", "20.0", "-5.0"],
     ]
+
+
+def test_a_note_says_why_a_gap_to_nothing_has_another_margin_than_the_forgetting():
+    kept = {"ewc": [300, 304, 296], "olora": [290, 286, 292], "sequential": [200, 208, 204]}
+    pooled = blocks(forgetful(mocl=[320] * 3, **kept))["Ranking by forgetting"]
+    _, own, gap, *_ = pooled.rows[-1]
+    assert own.figure == gap.figure and own.interval != gap.interval and POOLED in pooled.notes
+    alone = blocks(forgetful(mocl=[320] * 3, ewc=kept["ewc"]))["Ranking by forgetting"]
+    assert str(alone.rows[1][1]) == str(alone.rows[1][2]) and POOLED not in alone.notes

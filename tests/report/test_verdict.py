@@ -96,9 +96,11 @@ def test_an_unclear_gap_says_what_would_settle_it():
         "3 seeds",
     )
     assert advice(mocl=[250, 300, 351], per_task=[300] * 3) == (
-        "50 seeds and 100 times the test rows would not be enough to settle it.",
+        "Even 50 seeds and 100 times the test rows might not settle it.",
         "too close",
     )
+    note = leading([contest(mocl=[250, 300, 351], per_task=[300] * 3)])[0].table().notes[-1]
+    assert note.endswith("If a gap is too close, even 50 seeds and 100 times the test rows might not do.")
     assert "To settle" not in leading([contest(mocl=[340] * 3, per_task=[300] * 3)])[0].table().columns
 
 
@@ -157,6 +159,12 @@ def test_a_search_that_reads_old_rows_is_said():
     assert cautions([NamedSweep(tables_of(), manifest)]) == [
         "The search for sequential read earlier tasks' validation rows (objective: all_tasks)."
     ]
+    many = ["sequential", "ewc", "lwf", "inc_lora", "olora", "nlora", "migu"]
+    facts = {"methods": dict.fromkeys(many, MethodTraits(forgets=True))}
+    manifest = manifest_of(methods=many, routers=[], params={"module": "lora"}, search={}, facts=facts)
+    assert cautions([NamedSweep(tables_of(), manifest)])[0].startswith(
+        "The search for sequential, ewc, lwf, inc_lora, olora, nlora and migu read "
+    )
 
 
 def test_a_score_no_better_than_the_commonest_class_is_flagged():
@@ -188,4 +196,6 @@ def test_a_method_that_keeps_old_data_is_marked_and_takes_no_prize_from_the_othe
         "| *Task known, with old data* | |",
         "| sequential | 90.0 |",
     ]
-    assert cautions([sweep])[0].startswith("Old data: sequential trained on earlier tasks' rows")
+    assert (
+        cautions([sweep])[0] == "Old data: sequential trained on earlier tasks' rows, and the others did not."
+    )
