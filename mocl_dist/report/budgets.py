@@ -1,6 +1,6 @@
 """How much tuning each method had, so that a reader can see whether the comparison is fair."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from mocl_dist.errors import counted
@@ -9,7 +9,7 @@ from mocl_dist.report.naming import method_name
 from mocl_dist.report.parameters import space_of
 from mocl_dist.results.statistics import NamedSweep
 from mocl_dist.spec import SearchSpec
-from mocl_dist.spec.search import describe_space
+from mocl_dist.spec.search import Values, describe_space
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,22 @@ def tuned_alike(sweep: NamedSweep) -> Iterator[str]:
     search, had = sweep.spec.search, budgets(sweep)
     if search and len(had) > 1 and len(distinct := set(had.values())) == 1:
         for_each = " for each task" if search.strategy == "stream" else ""
-        yield f"The {len(had)} methods were tuned alike: each had {distinct.pop()}{for_each}."
+        budget = distinct.pop()
+        studies = grouped(sweep.tables["trials"].select(["method", "task"]).to_pylist(), "method", "task")
+        up_to = "up to " if any(len(trials) < budget.trials for trials in studies.values()) else ""
+        yield f"The {len(had)} methods were tuned alike: each had {up_to}{budget}{for_each}."
+
+
+def _searched(spaces: Mapping[str, Mapping[str, Values]]) -> str:
+    """Describe the tasks' spaces together, or task by task if they give one parameter different values."""
+    phrases = {(name, describe_space([{name: own[name]}])) for own in spaces.values() for name in own}
+    if len(phrases) == len({name for name, _ in phrases}):
+        return describe_space(spaces.values())
+    tasks_of: dict[str, list[str]] = {}
+    for task, space in spaces.items():
+        if space:
+            tasks_of.setdefault(describe_space([space]), []).append(task)
+    return " ".join(f"For {listed(tasks)}: {text}." for text, tasks in tasks_of.items())
 
 
 def budgets_table(sweep: NamedSweep, search: SearchSpec) -> Table:
@@ -66,7 +81,7 @@ def budgets_table(sweep: NamedSweep, search: SearchSpec) -> Table:
         spaces = {trial["task"]: space_of(sweep, trial) for trial in trials.get((tuner,), [])}
         is_on_all = search.strategy == "joint" or reads_old_rows(sweep, tuner)
         judged = "all tasks so far" if is_on_all else "the new task"
-        rows.append([method_name(sweep, method), str(budget), judged, describe_space(spaces.values())])
+        rows.append([method_name(sweep, method), str(budget), judged, _searched(spaces)])
     notes = [
         f"{listed([tuner, *twins])} train the same stages, so they share one search."
         for tuner in sweep.manifest.tuners

@@ -92,7 +92,8 @@ def _transfer_table(sweep: NamedSweep, lines: list[Line]) -> Table:
         row: list[Cell] = [method_name(sweep, line.method), line.config]
         if forward:
             gain = marked(sweep, sweep.forward_transfer(line), line.config, orders, signed=True)
-            row.append("" if line.method == "per_task" else gain)
+            # Without given runs, a method that trains nothing has no runs of per_task to be set against.
+            row.append(gain if line.method != "per_task" and line.config in sweep.configs else "")
         if published:
             row.append(_published(sweep, figures.get(line)))
         backward = marked(sweep, sweep.backward_transfer(line), line.config, orders, signed=True)

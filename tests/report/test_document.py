@@ -1,15 +1,18 @@
 import pytest
 import yaml
 
-from mocl_dist.registry import Range
+from mocl_dist.registry import Range, Registry
+from mocl_dist.report.budgets import budgets_table
 from mocl_dist.report.cautions import unfinished
 from mocl_dist.report.model import Listing
 from mocl_dist.report.record import provenance
 from mocl_dist.report.tuning import edge, sentences
 from mocl_dist.results.files import read_manifest
 from mocl_dist.results.statistics import NamedSweep
+from mocl_dist.runs.configs import traits_of
 from mocl_dist.store import Folder
 from tests.report.sweeps import (
+    TRAITS,
     answered,
     blocks,
     cells,
@@ -219,3 +222,36 @@ def test_the_pages_file_pins_the_models_revision():
     manifest = manifest_of()
     (listing,) = (block for block in provenance([manifest]) if isinstance(block, Listing))
     assert yaml.safe_load(listing.text)["backbone"]["revision"] == manifest.backbone["revision"]
+
+
+def test_tasks_with_their_own_space_or_fewer_trials_are_told_apart():
+    def searched(trials_of_a, **space):
+        search = {"trials": 3, "space": {"lr": [0.1, 0.2, 0.3], **space}}
+        manifest = manifest_of("abc", methods=["mocl", "per_task"], search=search)
+        trials = [
+            {"method": method, "task": task, "trial": trial, "lr": 0.1, "state": "complete", "value": 0.5}
+            for method in manifest.spec.methods
+            for task, count in {"a": trials_of_a, "b": 3, "c": 3}.items()
+            for trial in range(count)
+        ]
+        sweep = NamedSweep(tables_of(trials=trials), manifest)
+        return next(sentences(sweep, sweep.spec.search)), budgets_table(sweep, sweep.spec.search).rows[0][-1]
+
+    assert searched(3) == (
+        "The 2 methods were tuned alike: each had 3 stream trials for each task.",
+        "lr of 0.1, 0.2, 0.3",
+    )
+    assert searched(2, tasks={"a": {"lr": [0.1, 0.5]}}) == (
+        "The 2 methods were tuned alike: each had up to 3 stream trials for each task.",
+        "For a: lr of 0.1, 0.5. For b and c: lr of 0.1, 0.2, 0.3.",
+    )
+
+
+def test_a_finished_sweep_without_given_runs_has_no_missing_transfer():
+    traits = TRAITS | {"no_module": traits_of(Registry(), "no_module")}
+    configs = {"mocl": "tuned", "per_task": "tuned", "no_module": "given"}
+    manifest = manifest_of(methods=list(configs), search={"given_runs": False}, facts={"methods": traits})
+    rows = [row for run in configs.items() for row in score_rows(manifest, [[0.5], [0.5, 0.5]], *run)]
+    table = blocks(NamedSweep(tables_of(scores=rows), manifest))["Transfer"]
+    assert [row[2] for row in cells(table)] == ["+0.0", "", ""]
+    assert not any("missing" in note for note in table.notes)
