@@ -285,7 +285,7 @@ def _labelled_rows(rows: Sequence[Row], x: Spec, colour: Spec, layers: list[Spec
             labelPadding=0,
             labelOffset=-9 - LINE * further_lines,
             labelLimit=0,
-            zindex=1,
+            grid=True,  # leads the eye from a label to its bar, which may be far to the right
         )
         height = (ROW_HEIGHT + LINE * (1 + further_lines)) * len(names)
         return {"encoding": _figure(rows, _xy(x, y) | colour, layers)["encoding"], "height": height}

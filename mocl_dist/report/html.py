@@ -76,6 +76,7 @@ def render_page(sweeps: Sequence[NamedSweep], title: str | None = None) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"kind": lambda block: type(block).__name__, "slug": slug, "spelt_out": _spelt_out}
+    environment.filters["one_line"] = one_line
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     descriptions = {sweep.spec.description for sweep in sweeps}
     return environment.get_template("page.html").render(

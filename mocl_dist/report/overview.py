@@ -74,7 +74,7 @@ def averages(sweeps: Sequence[NamedSweep]) -> Iterator[Chart]:
         for line in sweep.lines:
             score = average(sweep, line)
             if score.value is not None:
-                shift = CONFIG_SHIFTS[line.config] if sweep.spec.search else 0
+                shift = CONFIG_SHIFTS[line.config] if len(sweep.configs) > 1 else 0
                 row = {"series": line.config, "x": score.value, "y": line_name(sweep, line, sweeps)}
                 rows.append(row | {"tip": f"{line.config}: {score}", "shift": shift} | charts.interval(score))
     note = f"{BARS_NOTE} " if charts.has_intervals(rows) else ""

@@ -76,3 +76,11 @@ def test_the_average_as_tasks_arrive_is_over_the_tasks_learnt_so_far():
         ("sequential", 2, 75),
         ("sequential", 3, 60),
     ]
+
+
+def test_a_bar_lies_on_a_line_under_its_long_label():
+    manifest = manifest_of(methods=["mocl"], search={"given_runs": False})
+    tables = tables_of(scores=score_rows(manifest, [[0.5], [0.5, 0.5]], config="tuned"))
+    chart = blocks(*(NamedSweep(tables, manifest, letter * 30) for letter in "xy"))["Average score"]
+    assert drawn(chart, "shift") == [(0,), (0,)]  # there is no given bar to make room for
+    assert svg_of(chart).count("role-axis-grid") == 2

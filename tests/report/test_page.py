@@ -6,10 +6,12 @@ from xml.etree import ElementTree
 import pytest
 from playwright.sync_api import sync_playwright
 
+from mocl_dist.registry import Registry
 from mocl_dist.report.formats import render_tables
 from mocl_dist.report.html import render_page
 from mocl_dist.results.statistics import NamedSweep
-from tests.report.sweeps import ablation, crowd, full_sweep, manifest_of, tables_of
+from mocl_dist.runs.configs import traits_of
+from tests.report.sweeps import ablation, crowd, full_sweep, manifest_of, simulate, tables_of
 
 LAYOUT_FAULTS = Path(__file__).with_name("layout.js").read_text("utf-8")
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
@@ -119,6 +121,17 @@ def test_on_a_phone_nothing_overlaps_or_is_cut_off(open_report, sweeps, width):
     page.add_style_tag(content="td small { margin-top: -1em } .moved { display: table-cell }")
     faults = " ".join(page.evaluate(LAYOUT_FAULTS))
     assert "overlaps" in faults and "is cut off" in faults  # so the check can tell
+
+
+def test_on_a_desktop_long_headings_wrap_so_that_no_column_is_hidden(open_report):
+    tasks = ["news", "related_questions", "related_articles", "unrelated_reviews", "unrelated_articles"]
+    methods = ["mocl", "ewc", "lwf", "olora", "nlora", "migu", "replay"]  # each adds a column of winners
+    facts = {"methods": {method: traits_of(Registry(), method) for method in methods}}
+    fields = {"methods": methods, "routers": [], "params": {"module": "lora"}, "search": {"trials": 2}}
+    manifest = manifest_of(tasks, facts=facts, **fields)
+    page = open_report(NamedSweep(simulate(manifest, 2), manifest), width=1280)
+    assert page.locator("#winners thead th").count() >= 14
+    assert page.evaluate(LAYOUT_FAULTS) == []
 
 
 def test_a_phone_shows_under_each_row_the_columns_that_do_not_fit(open_report):
