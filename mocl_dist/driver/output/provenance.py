@@ -89,7 +89,7 @@ def best_file(manifest: Manifest, winners: dict[str, dict[str, Params]]) -> dict
     tasks: dict[str, Settings] = {}
     for task, params in winners[first].items():
         searched = spec.search.space.of(task, first)
-        # A file cannot unset for one method what it sets for the task, since null only deletes.
+        # For most fields null only deletes, so one method cannot unset what the file sets for the task.
         unset = {name for each in winners.values() for name, value in each[task] if value is None}
         tasks[task] = {
             name: value
