@@ -74,7 +74,7 @@ data:
   tasks:
     news: {train_per_class: 48, validation_per_class: 16}
     unrelated_reviews: {train_per_class: 4, validation_per_class: 16}  # as many rows in all as the others
-seeds: [0, 1, 2]
+seeds: [0, 1, 2, 3, 4]
 methods: [mocl, per_task, sequential, progprompt, no_module]
 routers: []
 
