@@ -62,7 +62,9 @@ def test_the_pages_commands_lead_to_a_tuned_comparison(bert_folder, tmp_path, mo
     trials = rows(folder, "trials")
     assert {row["method"] for row in trials} == {"sparse_mocl", "mocl", "per_task"}
     searched = {row["temperature"] for row in trials if row["method"] == "sparse_mocl"}
-    assert len(searched) > 3 and {None, 0.1} < searched  # the first task does not read it
+    assert len(searched) == 3 and 0.1 in searched and None not in searched
+    # The first task does not read it, and the demo searches nothing else there.
+    assert {row["task"] for row in trials if row["method"] == "sparse_mocl"} == {"chats", "reviews"}
     assert {row["temperature"] for row in trials if row["method"] != "sparse_mocl"} == {None}
     assert "emperature" in (folder / "report.html").read_text()
     assert (tmp_path / "labelled.csv").read_text().count("\n") == 37

@@ -74,7 +74,7 @@ def test_capturing_graphs_does_not_count_against_the_training_rate(file, monkeyp
         captured.append(step)
         return lambda: step(*inputs)
 
-    recorder = SimpleNamespace(warm_up=lambda step, inputs: step(*inputs), capture=capture)
+    recorder = SimpleNamespace(warm_up=lambda step, inputs: step(*inputs), capture=capture, wait=lambda: None)
     monkeypatch.setitem(RECORDERS, "cpu", lambda _: recorder)
     monkeypatch.setattr(time, "perf_counter", lambda: clock() + 3600 * len(captured))
     monkeypatch.setattr(
