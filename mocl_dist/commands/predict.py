@@ -18,7 +18,7 @@ def predict(
         list[str] | None, Option(metavar="NAME...", help="The columns of a FILE that has no header.")
     ] = None,
     router: Annotated[
-        str, Option(help="How to infer the task: gaussian, key, blend or a plugin's.")
+        str, Option(help="How to infer the task: gaussian, key, blend, all_classes or a plugin's.")
     ] = "gaussian",
     encoding: Annotated[str, Option(help="The encoding of FILE.")] = "utf-8",
     verbatim: Annotated[

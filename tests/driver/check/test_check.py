@@ -20,6 +20,7 @@ from mocl_dist.driver.steps.preparing import prepare
 from mocl_dist.errors import WorkError
 from mocl_dist.spec import load_sweep
 from mocl_dist.store import Folder
+from tests.backbones.cases import Recorder
 from tests.support.clusters import Nodes
 from tests.support.commands import ROOT, mocl, run
 from tests.support.engines import skip_without
@@ -70,12 +71,12 @@ def test_the_sample_is_real_rows_of_typical_length(file):
 def test_capturing_graphs_does_not_count_against_the_training_rate(file, monkeypatch):
     captured, clock = [], time.perf_counter  # each capture takes an hour
 
-    def capture(step, inputs):
-        captured.append(step)
-        return lambda: step(*inputs)
+    class Slow(Recorder):
+        def capture(self, step, inputs):
+            captured.append(step)
+            return lambda: step(*inputs)
 
-    recorder = SimpleNamespace(warm_up=lambda step, inputs: step(*inputs), capture=capture, wait=lambda: None)
-    monkeypatch.setitem(RECORDERS, "cpu", lambda _: recorder)
+    monkeypatch.setitem(RECORDERS, "cpu", lambda _: Slow())
     monkeypatch.setattr(time, "perf_counter", lambda: clock() + 3600 * len(captured))
     monkeypatch.setattr(
         batching, "PACKED_SIZES", batching.AllowedSizes(1, 1024)
