@@ -9,12 +9,14 @@ import pyarrow.compute as pc
 from mocl_dist.data.answers import read_labels
 from mocl_dist.data.checks import quoted
 from mocl_dist.data.columns import TEXT, text_column
+from mocl_dist.data.nested import fold
 
 
 class RowFilter:
     def __init__(self, where: Mapping[str, str | list[str]]) -> None:
         self._wanted = {column: [each] if isinstance(each, str) else each for column, each in where.items()}
         self._seen: dict[str, set[str]] = {column: set() for column in where}
+        self._lookalikes: dict[str, set[str]] = {column: set() for column in where}
 
     def keeps(self, batch: pa.RecordBatch) -> np.ndarray:
         """Marks the rows that have a wanted value in every column."""
@@ -27,11 +29,23 @@ class RowFilter:
                 is_wanted = pc.is_in(values, pa.array(wanted, TEXT))
                 self._seen[column].update(pc.unique(values.filter(is_wanted)).to_pylist())
                 matches |= np.asarray(is_wanted)
+            dropped = pc.unique(values.filter(~matches)).drop_null().to_pylist()
+            alike = set(map(_loosely, wanted))
+            self._lookalikes[column].update(value for value in dropped if _loosely(value) in alike)
             keep &= matches
         return keep
 
     def unmatched(self) -> Iterator[str]:
-        """Warns about the wanted values that no row so far has had, since they may be misspelt."""
+        """Warns about likely misspellings so far, in `where` or in the rows."""
         for column, wanted in self._wanted.items():
             if unseen := [value for value in wanted if value not in self._seen[column]]:
                 yield f'`where` lists {quoted(unseen)} for the column "{column}", but no row has that value'
+            if alike := sorted(self._lookalikes[column]):
+                yield (
+                    f'`where` leaves out the rows with {quoted(alike)} in the column "{column}", '
+                    "which is nearly a value that it lists; correct those rows, or list that spelling too"
+                )
+
+
+def _loosely(value: str) -> str:
+    return fold(value).rstrip(".")

@@ -140,6 +140,18 @@ def test_where_takes_a_class_by_number_or_name_and_warns_of_a_value_that_no_row_
     assert finding.endswith('`where` lists "dgo" for the column "label", but no row has that value')
 
 
+@pytest.mark.parametrize("spelling", ["Cat", "cat.", "\uff43at"])
+def test_where_names_a_value_that_it_leaves_out_only_for_its_spelling(tmp_path, spelling):
+    labels = ["cat", "dog", "cow"] * 6 + [spelling]
+    (file := tmp_path / "pets.csv").write_text(
+        "text,label\n" + "".join(f"row {number},{label}\n" for number, label in enumerate(labels)), "utf-8"
+    )
+    task = load_task("pets", TaskSpec(train=str(file), where={"label": ["cat", "dog"]}), DataSpec())
+    assert len(task.train) == 12
+    (finding,) = task.findings
+    assert f'`where` leaves out the rows with "{spelling}" in the column "label"' in finding
+
+
 def test_a_sweep_scores_each_part_on_its_own_rows_and_records_what_it_drew(fields, bert_folder, tmp_path):
     fields |= {
         "backbone": {"model": str(bert_folder), "max_length": 16},
