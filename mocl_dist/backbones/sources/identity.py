@@ -88,8 +88,8 @@ def load_tokenizer(model: ModelId) -> Any:
         )
     embeddings = describe(files).embeddings
     past = {token for token, number in tokenizer.get_vocab().items() if number >= embeddings}
-    # Gemma 3's text models share a tokenizer with those that read images.
-    if past := past - {getattr(tokenizer, "image_token", None)}:
+    # Gemma 3's text models share a tokenizer with those that read images, and bart-large-cnn has no mask.
+    if past := past - {getattr(tokenizer, "image_token", None), tokenizer.mask_token}:
         raise InputError(
             f'backbone.model: the tokenizer of "{model.model}" has more tokens than the model: {len(past)}, '
             f"such as {min(past)!r}, lie past its {embeddings} embeddings; save the model's own tokenizer "

@@ -175,6 +175,14 @@ def test_a_tokenizer_with_more_tokens_than_embeddings_is_refused(folder):
         load_tokenizer(identity(folder))
 
 
+def test_a_mask_without_an_embedding_is_allowed(folder):
+    tokenizer = load_tokenizer(identity(folder))
+    tokenizer.add_special_tokens({"mask_token": "<new_mask>"})
+    tokenizer.save_pretrained(folder)
+    tokenizer = load_tokenizer(identity(folder))
+    assert tokenizer.mask_token_id == len(tokenizer) - 1
+
+
 def test_byt5_needs_no_vocabulary_file(tmp_path):
     (tiny_t5(tmp_path) / "tokenizer.json").unlink()
     transformers.ByT5Tokenizer().save_pretrained(tmp_path)
