@@ -69,7 +69,7 @@ class WrappedOracle(Oracle):
         self.t5, self.pooling, self.family = model.generates, model.pooling, model.family
         attention = "with_grouped_prefix" if with_prefixes else "eager"
         self.model = AUTO[model.family].from_pretrained(
-            model.model, attn_implementation=attention, use_kernels=False
+            model.model, attn_implementation=attention, use_kernels=False, dtype=torch.float32
         )
         for name, module in self.model.requires_grad_(False).named_modules():
             module.depth = int(re.findall(r"\.(\d+)", f".{name}.0")[0])

@@ -60,7 +60,7 @@ def test_bf16_keeps_the_predictions_that_fp32_is_sure_of(name):
     def scored(precision):
         """Each row's class, and its labels' logits in some order that both precisions share."""
         backbone, logits = load_backbone(identity(name, precision=precision), "cpu"), []
-        backbone.network.output.register_forward_hook(lambda _, __, output: logits.append(output))
+        backbone.network.output.register_forward_hook(lambda _, __, output: logits.append(output[:, -1]))
         with WideProducts():
             classes = backbone.choose(rows, Composition(), Readout(labels, {})).classes
         return classes[(-rows.lengths).argsort(kind="stable")], torch.cat(logits)
