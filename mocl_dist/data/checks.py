@@ -79,11 +79,16 @@ def merged_labels(
         yield f"{split} labels that look the same are read as one: {groups_of(groups)} ({rows})"
 
 
+def loosely(value: str) -> str:
+    """Is equal for values that differ only in case, spaces or a closing full stop."""
+    return fold(value).replace(" ", "").rstrip(".")
+
+
 def similar_classes(table: pa.Table) -> Iterator[str]:
     counts = pc.value_counts(table["label"]).to_pylist()
     # Sort the commonest first, so that the message names the rows with the likely typo.
     names = [each["values"] for each in sorted(counts, key=lambda each: -each["counts"])]
-    if groups := alike(names, lambda name: fold(name).replace(" ", "").rstrip(".")):
+    if groups := alike(names, loosely):
         rows = rows_labelled(table, [group[1] for group in groups])
         yield (
             f"labels that differ only in case, spaces or a full stop are separate classes: "

@@ -140,7 +140,7 @@ def test_where_takes_a_class_by_number_or_name_and_warns_of_a_value_that_no_row_
     assert finding.endswith('`where` lists "dgo" for the column "label", but no row has that value')
 
 
-@pytest.mark.parametrize("spelling", ["Cat", "cat.", "\uff43at"])
+@pytest.mark.parametrize("spelling", ["Cat", "cat.", "c at", "\uff43at"])
 def test_where_names_a_value_that_it_leaves_out_only_for_its_spelling(tmp_path, spelling):
     labels = ["cat", "dog", "cow"] * 6 + [spelling]
     (file := tmp_path / "pets.csv").write_text(
