@@ -35,7 +35,7 @@ ENGINES = ("torch", "deepspeed") if find_spec("deepspeed") else ("torch",)
 RUNGS: tuple[str, ...] = ("resident", "no_graphs", "split_2048", "recompute", "single_rows")
 if "deepspeed" in ENGINES:
     RUNGS += ("offload",)
-# `graphs` comes first, because the driver keeps the memory of dropped graphs and gives it to later ones.
+# `graphs` comes first, because the driver seems to keep the memory of dropped graphs for later ones.
 PARTS = ("graphs", "epoch", "memory", "growth")
 
 
